@@ -24,6 +24,7 @@ BENCHMARKS = {
     "regions": "regions:run",
     "extract": "extract:run",
     "scale": "scale:run",
+    "large-store": "large_store:run",
     **{f"train-{name}": f"classifiers:{name}" for name in ("ramen", "updn", "ban", "qcg", "rn", "mac")},
 }
 

@@ -17,6 +17,7 @@ import lmdb
 import numpy as np
 
 from m4c.pipeline.base.files import cache_dir, file_sha256, writing
+from m4c.pipeline.store.pages import Pages
 
 Contents = dict[str, str]  # each key of a shard -> a short hash of its value
 MOST_OPEN = 30_000  # Linux allows a process 65,530 memory maps
@@ -106,12 +107,14 @@ class Shard:
         self._database = lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
         self._transaction = self._database.begin(buffers=True)
         self.keepable = _room_for_another()  # if not, drop it after use: the open-file limit is near
+        self._pages = Pages(self._database)
 
     def get(self, key: str) -> memoryview:
         with _lock:
             value = self._transaction.get(key.encode())
-        if value is None:
-            raise KeyError(key)
+            if value is None:
+                raise KeyError(key)
+            self._pages.need(key, value)
         if len(value) < LARGE or not self.keepable:
             return memoryview(bytes(value))
         return np.asarray(_Mapped(value, self)).data

@@ -8,13 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.store import writer
+from m4c.pipeline.store import pages, writer
 from m4c.pipeline.store.codec import decode, encode
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import STAGES, Ocr, Recipe, Record, Regions, Words
@@ -112,6 +113,16 @@ def test_arrays_outlive_their_store_and_links_share_a_handle():
     del store
     gc.collect()
     assert (appearance == 2).all() and not appearance.flags.writeable
+
+
+def test_reading_holds_a_bounded_part_of_the_store_and_earlier_arrays_stay_right(monkeypatch):
+    monkeypatch.setattr(pages, "MOST_HELD", 4_000_000)
+    store = make(count=200, objects=100)  # 82 MB
+    first, before = store.read("7.jpg").regions.appearance, psutil.Process().memory_info().rss
+    for number in range(200):
+        assert store.read(f"{number}.jpg").regions.appearance.view(np.uint16).max() == np.float16(number).view("u2")
+    assert psutil.Process().memory_info().rss - before < 30_000_000
+    assert (first == 7).all()
 
 
 def limit_open_files():
