@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from m4c.model.curves import Log, curve_logger
 from m4c.model.evaluate import Answerer, answers_of
@@ -22,6 +21,7 @@ from m4c.model.saved import CONFIG, FILES, SavedModel, check_free, damaged_file,
 from m4c.model.training_data import Data, check_learnable, feature_recipes, make_corpus, read_data
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import cache_dir, file_sha256, fingerprint, remembered_sha256, write_json, writing
+from m4c.pipeline.base.locks import locked
 from m4c.pipeline.store.records import Recipe, Stage
 
 
@@ -82,7 +82,7 @@ def train(
 def _key(params: Params, data: Data, recipes: dict[Stage, Recipe]) -> str:
     """Stands for all that shapes the weights, so that a run only ever resumes itself."""
     model, here = params.model, Path(__file__).parent
-    files = [Path(name) for name in (model.answers_file, model.glove_file) if name]
+    files = [Path(name).expanduser() for name in (model.answers_file, model.glove_file) if name]
     files += sorted(Path(model.m4c.encoder).glob("*"))
     if params.train.start_from:
         files.append(find_model(params.train.start_from) / CONFIG)
@@ -153,17 +153,9 @@ def _training(folder: Path) -> dict[str, Any]:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say("Another process is training this same model. Waiting for it.")
-        lock.acquire()
-    try:
+    with locked(folder.with_suffix(".lock"), "Another process is training this same model. Waiting for it."):
         folder.mkdir(exist_ok=True)
         folder.touch()  # pruning goes by when it was last used
         for leftover in folder.rglob(".*tmp*"):  # of a run that was killed while saving
             leftover.unlink()
         yield
-    finally:
-        lock.release()

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import writing
+from m4c.pipeline.base.locks import locked
 from m4c.pipeline.store.codec import encode
 from m4c.pipeline.store.manifest import FC7, MANIFEST, DamagedManifest, Manifest, read_manifest
 from m4c.pipeline.store.records import STAGES, Recipe, Record, Stage
@@ -85,16 +85,8 @@ def changing(path: Path) -> Iterator[dict[Stage, Manifest]]:
     """Wait for other writers, and yield the manifests that the store has. Turns disk errors into advice."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            say(f"Another run is writing {path}. Waiting for it to finish.")
-            lock.acquire()
-        try:
+        with locked(path / ".lock", f"Another run is writing {path}. Waiting for it to finish."):
             yield {stage: manifest for stage in STAGES if (manifest := _existing(path / stage))}
-        finally:
-            lock.release()
     except OSError as error:
         raise UserError(
             f"Cannot use {error.filename2 or error.filename or path}: {error.strerror or error}. "
