@@ -18,13 +18,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.m4c_inputs import paper_size
 from benchmarks.plain_m4c import PlainM4C, padded_sample
 from benchmarks.timing import Options, Result, require, side_by_side
+from m4c.model.answers_file import SPECIALS
 from m4c.model.ask import Model, Photo
 from m4c.model.evaluate import Answerer
 from m4c.model.examples import Item, read_examples
 from m4c.model.loader import Updates, prefetched, to_device
 from m4c.model.networks.m4c.mmf import from_mmf
 from m4c.model.networks.m4c.network import M4C
-from m4c.model.networks.m4c.vocabulary import END, SPECIALS
+from m4c.model.networks.m4c.vocabulary import END
 from m4c.model.networks.network import Batch
 from m4c.model.optimiser import Optimiser, autocast
 from m4c.model.params import Params

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from m4c.model.answers_file import SPECIALS, read_answers
 from m4c.model.networks.m4c.mmf import MODULES, from_mmf
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.pretrained import LAYER, Encoder
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start import PHOC_BITS
-from m4c.model.networks.m4c.vocabulary import SPECIALS, read_vocabulary
 from m4c.model.networks.network import Assets
 from m4c.model.params import Params
 from m4c.model.saved import SavedModel, check_free, read_config
@@ -185,11 +185,8 @@ def _sizes(tensors: Mapping[str, Tensor], settings: ModelSettings) -> Sizes:
 
 def _vocabulary(path: Path, outputs: int) -> list[str]:
     """An entry's line is its output, so nothing may move."""
-    try:
-        entries, first_lines = read_vocabulary(path), path.read_text("utf-8-sig").split()[: len(SPECIALS)]
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Give the checkpoint's fixed_answer_vocab_*.txt.") from None
-    if first_lines != SPECIALS:
+    entries = SPECIALS + read_answers(path)
+    if path.read_text("utf-8-sig").split()[: len(SPECIALS)] != SPECIALS:
         raise UserError(
             f"{path} must begin with the lines {', '.join(SPECIALS)}. Give the checkpoint's own vocabulary."
         )

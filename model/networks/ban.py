@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from m4c.model.networks.classifier.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifier.counter import OBJECTS, Counter
-from m4c.model.networks.classifier.layers import Dropout, NormedLinear, Recurrent, fc, masked_softmax
+from m4c.model.networks.classifier.layers import NormedLinear, Recurrent, fc, masked_softmax
+from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Assets, Batch
 from m4c.model.settings import ModelSettings
 

@@ -57,7 +57,7 @@ class Mac(Classifier):
         kept = self.drop(torch.ones_like(memory))  # one mask for all steps
         keys = None
         for control in controls.unbind(1):
-            if keys is None or (self.training and self.drop.rate):  # only dropout makes them differ between steps
+            if keys is None or (self.training and self.drop.p):  # only dropout makes them differ between steps
                 keys = self.read_knowledge(self.drop(knowledge))
             weights = masked_softmax(self._read(keys, memory * kept, control), batch["region_mask"])  # [B, N]
             memory = self.write(torch.cat([memory, weighted_sum(weights, knowledge)], -1))

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from m4c.model.networks.classifier.base import WORD_WIDTH, Classifier
-from m4c.model.networks.classifier.layers import BatchNorm, Dropout, Recurrent, linear_of_pair, weighted_sum
+from m4c.model.networks.classifier.layers import BatchNorm, Recurrent, linear_of_pair, weighted_sum
+from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Assets, Batch
 from m4c.model.settings import ModelSettings
 

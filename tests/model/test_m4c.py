@@ -10,14 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 
+from m4c.model.answers_file import SPECIALS, read_answers
 from m4c.model.evaluate import Answerer
 from m4c.model.metrics import score
-from m4c.model.networks.m4c.kernels import Dropout, Linear
+from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.pretrained import Encoder
 from m4c.model.networks.m4c.rows import lay_out, share_rows
 from m4c.model.networks.m4c.targets import any_right_target, lattice, sequences
-from m4c.model.networks.m4c.vocabulary import END, SPECIALS, build_vocabulary, read_vocabulary
+from m4c.model.networks.m4c.vocabulary import END, build_vocabulary
 from m4c.model.networks.m4c.words import Speller
 from m4c.model.networks.network import Corpus, Example
 from m4c.model.params import Params
@@ -153,7 +154,7 @@ def test_the_vocabulary_ignores_the_questions_order(tmp_path):
     assert build_vocabulary(questions, every) == [*SPECIALS, "oxygen", "'s", "it", "pad", "smucker"]
     for text in ("yes\nno\n", "\ufeff<pad>\r\n<s>\r\n</s>\r\n<unk>\r\nyes\r\nno"):
         (tmp_path / "list.txt").write_bytes(text.encode())
-        assert read_vocabulary(tmp_path / "list.txt") == [*SPECIALS, "yes", "no"]
+        assert read_answers(tmp_path / "list.txt") == ["yes", "no"]
 
 
 def test_only_doubtful_words_are_offered_other_spellings():

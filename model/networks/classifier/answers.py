@@ -4,19 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from m4c.model.answers_file import read_answers
 from m4c.model.metrics import VOTERS, soft_vote
 from m4c.model.normalise import normalise
 from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.datasets.question import Question
 
-SPECIALS = {"", "<pad>", "<s>", "</s>", "<unk>"}  # MMF's files list these, and none is an answer
-
 
 def answer_vocabulary(questions: Sequence[Question], settings: ModelSettings) -> list[str]:
     """The commonest answers. Spellings that score alike are one entry, written the way that most people wrote it."""
     if settings.answers_file:
-        return _read_vocabulary(Path(settings.answers_file).expanduser())
+        entries: dict[str, str] = {}
+        for answer in filter(None, read_answers(Path(settings.answers_file))):
+            entries.setdefault(normalise(answer), answer)
+        return list(entries.values())
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for question in questions:
         for answer in question.answers:
@@ -45,19 +47,3 @@ def answer_worth(answers: Sequence[str], vote_shares: bool = False) -> dict[str,
     if vote_shares:
         return {form: count / len(answers) for form, count in votes.items()}
     return {form: soft_vote(count) if len(answers) == VOTERS else 1.0 for form, count in votes.items()}
-
-
-def _read_vocabulary(path: Path) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(
-            f"Cannot read model.answers_file ({error}). Give a UTF-8 file with one answer a line."
-        ) from None
-    entries: dict[str, str] = {}
-    for answer in map(str.strip, lines):
-        if answer not in SPECIALS:
-            entries.setdefault(normalise(answer), answer)
-    if not entries:
-        raise UserError(f"model.answers_file, {path}, holds no answers. Give a file with one answer a line.")
-    return list(entries.values())

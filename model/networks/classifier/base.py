@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from m4c.model.networks.classifier.answers import answer_vocabulary, count_answers
 from m4c.model.networks.classifier.batcher import ClassifierBatcher
-from m4c.model.networks.classifier.layers import Dropout, RegionInput
+from m4c.model.networks.classifier.layers import RegionInput
+from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import AnswerWord, Assets, Batch, Corpus, Network, Prediction
 from m4c.model.normalise import normalise
 from m4c.model.settings import ModelSettings

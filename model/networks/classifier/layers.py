@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from m4c.model.networks.classifier.settings import ClassifierSettings
+from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Batch
 
 
@@ -29,23 +30,6 @@ class RegionInput(nn.Module):
         if self.unit_appearance:
             appearance = F.normalize(appearance.float(), dim=-1)
         return torch.cat([self.dropout(appearance.to(grid.dtype)), grid], -1)  # [B, N, V]
-
-
-class Dropout(nn.Module):
-    """`nn.Dropout`, whose random numbers on a CPU cost more than the matrix product that follows them."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training or not self.rate:
-            return x
-        if not x.is_cpu:
-            return F.dropout(x, self.rate)
-        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)  # each decides four units
-        keep = draws.view(torch.int16)[: x.numel()].view(x.shape) >= min(round((self.rate - 0.5) * 2**16), 2**15 - 1)
-        return x * keep.view(torch.uint8).to(x.dtype).div_(1 - self.rate)  # bytes convert far faster than booleans
 
 
 class NormedLinear(nn.Linear):

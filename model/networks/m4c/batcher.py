@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from m4c.model.answers_file import SPECIALS
 from m4c.model.networks.m4c.rows import lay_out, places, share_rows, whole
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.targets import Target, any_right_target, lattice, paper_target
-from m4c.model.networks.m4c.vocabulary import SPECIALS, START, bare, splitter
+from m4c.model.networks.m4c.vocabulary import START, bare, splitter
 from m4c.model.networks.m4c.words import Speller, Word, stand_ins
 from m4c.model.networks.network import Assets, Batch, Example
 from m4c.model.settings import ModelSettings

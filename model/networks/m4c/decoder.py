@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from m4c.model.networks.m4c.kernels import Dropout, Linear
+from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.transformer import EPSILON, initialise
 
 REACH = 4  # the pointer tells distances apart up to this many words, either way

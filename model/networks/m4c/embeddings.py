@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from m4c.model.networks.m4c.kernels import Dropout, Linear
+from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.transformer import EPSILON, initialise
 
 

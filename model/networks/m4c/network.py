@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.batcher import M4CBatcher
 from m4c.model.networks.m4c.choices import choose_alone, choose_together, spell
 from m4c.model.networks.m4c.decoder import Pointer, PreviousChoice
 from m4c.model.networks.m4c.embeddings import RegionEmbedding, TextEmbedding, unpack_bits
-from m4c.model.networks.m4c.kernels import Dropout, Linear
 from m4c.model.networks.m4c.rows import whole
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start import load_starting_weights, make_assets

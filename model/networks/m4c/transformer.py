@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from m4c.model.networks.m4c.kernels import Dropout, Linear
+from m4c.model.networks.kernels import Dropout, Linear
 
 EPSILON = 1e-12
 HIDDEN = -10000.0  # added to a logit that must not be chosen

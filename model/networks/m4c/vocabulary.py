@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from m4c.model.answers_file import SPECIALS, read_answers
 from m4c.model.normalise import normalise
 from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.datasets.question import Question
 
-SPECIALS = ["<pad>", "<s>", "</s>", "<unk>"]
-PAD, START, END, UNKNOWN = range(4)
+PAD, START, END, UNKNOWN = range(len(SPECIALS))
 Words = tuple[str, ...]
 EDGES = "\"'.,:;!?()[]{}<>*-_|~`"
 
@@ -42,7 +42,7 @@ def build_vocabulary(questions: Sequence[Question], settings: ModelSettings) -> 
     if not settings.m4c.vocabulary:
         return list(SPECIALS)
     if settings.answers_file:
-        return read_vocabulary(Path(settings.answers_file))
+        return SPECIALS + read_answers(Path(settings.answers_file))
     votes: Counter[str] = Counter()
     uses: Counter[str] = Counter()
     for question in questions:
@@ -51,12 +51,6 @@ def build_vocabulary(questions: Sequence[Question], settings: ModelSettings) -> 
         uses.update(set(words))
     kept = [word for word in votes if uses[word] >= settings.answers_min_count and word not in SPECIALS]
     return SPECIALS + sorted(kept, key=lambda word: (-votes[word], word))[: settings.answers]
-
-
-def read_vocabulary(path: Path) -> list[str]:
-    """One entry a line. Some published lists begin with the specials and some leave them out."""
-    entries = [line.strip() for line in path.read_text("utf-8-sig").removesuffix("\n").split("\n")]
-    return SPECIALS + [entry for entry in entries if entry not in SPECIALS]
 
 
 def build_lexicon(questions: Sequence[Question]) -> list[str]:

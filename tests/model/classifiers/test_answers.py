@@ -27,7 +27,7 @@ def test_spellings_that_score_alike_are_one_entry_in_the_commonest_spelling():
 
 
 def test_a_vocabulary_file_keeps_its_order_without_special_entries():
-    with pytest.raises(UserError, match="answers_file"):
+    with pytest.raises(UserError, match="Cannot read the answers"):
         vocabulary([], answers_file="answers.txt")
     Path("answers.txt").write_text("<unk>\nyes\n\ncoca cola\nYes\n")
     assert vocabulary([], answers_file="answers.txt") == ["yes", "coca cola"]

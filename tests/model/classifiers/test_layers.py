@@ -4,8 +4,9 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from m4c.model.networks.classifier.counter import Counter
-from m4c.model.networks.classifier.layers import BatchNorm, Dropout, Recurrent, RegionInput
+from m4c.model.networks.classifier.layers import BatchNorm, Recurrent, RegionInput
 from m4c.model.networks.classifier.settings import ClassifierSettings
+from m4c.model.networks.kernels import Dropout
 
 
 @pytest.fixture(autouse=True)
