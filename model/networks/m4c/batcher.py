@@ -30,7 +30,8 @@ class M4CBatcher:
         self.first_word = len(assets.vocabulary)
         self.vocabulary = {word: index for index, word in enumerate(assets.vocabulary) if index >= len(SPECIALS)}
         self.steps = settings.m4c.steps if settings.m4c.decoder else 1
-        self.pieces: dict[str, list[int]] = {}
+        self.pieces: dict[str, list[int]] = {}  # of each word seen so far
+        self.questions: dict[str, list[int]] = {}  # likewise
 
     def __call__(self, examples: Sequence[Example], rng: np.random.Generator | None) -> Batch:
         if rng is None:
@@ -115,11 +116,13 @@ class M4CBatcher:
         return {"pieces": pieces, "text_tokens": len(text)}, counts
 
     def question_ids(self, text: str) -> list[int]:
-        encoding = self.tokenizer.encode(text)
-        ids, limit = encoding.ids or [0], self.settings.max_question
-        if len(ids) <= limit:
-            return ids
-        return ids[: limit - 1] + ids[-1:] if encoding.special_tokens_mask[-1] else ids[:limit]
+        """A question that is cut short keeps its end mark."""
+        if text not in self.questions:
+            encoding = self.tokenizer.encode(text)
+            ids, limit = encoding.ids or [0], self.settings.max_question
+            marked = len(ids) > limit and encoding.special_tokens_mask[-1]
+            self.questions[text] = ids[: limit - 1] + ids[-1:] if marked else ids[:limit]
+        return self.questions[text]
 
     def _pieces(self, text: str) -> list[int]:
         if text not in self.pieces:
@@ -129,7 +132,7 @@ class M4CBatcher:
 
     def _word_features(self, records: list[Any], words: list[list[Word]]) -> dict[str, np.ndarray]:
         """A corrected spelling has the features of the word that was read."""
-        rows = [np.array([word.place for word in own], np.int64) for own in words]
+        rows = [np.array([word.place for word in own], int) if self.sizes.lexicon else slice(len(own)) for own in words]
 
         def gather(arrays: list[np.ndarray]) -> np.ndarray:
             return np.concatenate([array[own] for array, own in zip(arrays, rows, strict=True)])

@@ -26,10 +26,11 @@ class Target:
 def lattice(answer: Words, vocabulary: Mapping[str, int], words: Sequence[Words], first: int) -> Lattice:
     """Empty if the answer cannot be written. One of the image's words can cover several of the answer's: `joe 's`."""
     fits: Lattice = [[] for _ in answer]
+    candidates = [(index, word) for index, word in enumerate(words, first) if word and word[0] in answer]
     for start in reversed(range(len(answer))):
         choices = [(vocabulary[answer[start]], start + 1)] if answer[start] in vocabulary else []
-        for index, word in enumerate(words, first):
-            if word and word[0] == answer[start] and word == answer[start : start + len(word)]:
+        for index, word in candidates:
+            if word == answer[start : start + len(word)]:
                 choices.append((index, start + len(word)))
         fits[start] = [(index, end) for index, end in choices if end == len(answer) or fits[end]]
     return fits if fits and fits[0] else []
