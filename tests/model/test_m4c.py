@@ -14,11 +14,13 @@ from m4c.model.answers_file import SPECIALS, read_answers
 from m4c.model.evaluate import Answerer
 from m4c.model.metrics import score
 from m4c.model.networks.kernels import Dropout, Linear
+from m4c.model.networks.m4c.choices import search
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.pretrained import Encoder
 from m4c.model.networks.m4c.rows import lay_out, share_rows
+from m4c.model.networks.m4c.settings import M4CSettings
 from m4c.model.networks.m4c.targets import any_right_target, lattice, sequences
-from m4c.model.networks.m4c.vocabulary import END, build_vocabulary
+from m4c.model.networks.m4c.vocabulary import END, START, build_vocabulary
 from m4c.model.networks.m4c.words import Speller
 from m4c.model.networks.network import Corpus, Example
 from m4c.model.params import Params
@@ -145,6 +147,34 @@ def test_the_default_encoder_is_read_as_transformers_reads_it(tmp_path):
         torch.testing.assert_close(
             network.embed(network.batcher(examples[1:2], None))[0][0], expected, atol=1e-4, rtol=0
         )
+
+
+def searched(tables, **changes):
+    """Each table maps the choices so far to the next ones' probabilities. 4 and 5 are vocabulary; 6 copies 5 too."""
+
+    def score(previous, samples):
+        scores = torch.zeros(len(samples), 8)
+        for row, own, sample in zip(scores, previous.tolist(), samples, strict=True):
+            for choice, chance in tables[sample].get(tuple(own[1:]), {END: 1}).items():
+                row[choice] = chance
+        assert (previous[:, 0] == START).all()
+        return scores.clamp(min=1e-9).log()
+
+    same = torch.tensor([[5, 7]] * len(tables))
+    choices, chances = search(score, lambda rows: None, same, 3, M4CSettings(**changes))
+    return [[choice for choice in own if choice != END] for own in choices.tolist()], chances.prod(dim=1).tolist()
+
+
+def test_a_less_likely_first_word_wins_if_its_whole_answer_is_likelier():
+    doubtful = {(): {4: 0.6, 7: 0.4}, (4,): {END: 0.4, 5: 0.3, 7: 0.3}}
+    sure = {(): {4: 0.6, 7: 0.4}}
+    assert searched([doubtful, sure]) == ([[7], [4]], pytest.approx([0.4, 0.6]))
+    assert searched([doubtful, sure], openings=1) == ([[4], [4]], pytest.approx([0.24, 0.6]))
+
+
+def test_a_word_is_written_twice_only_when_the_model_is_sure():
+    unsure, sure = ({(): {5: 1}, (5,): {6: chance, END: 1 - chance}} for chance in (0.7, 0.99))
+    assert searched([unsure, sure])[0] == [[5], [5, 6]]
 
 
 def test_the_vocabulary_ignores_the_questions_order(tmp_path):

@@ -11,14 +11,14 @@ from torch.nn import functional as F
 
 from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.batcher import M4CBatcher
-from m4c.model.networks.m4c.choices import choose_alone, choose_together, spell
+from m4c.model.networks.m4c.choices import search, spell
 from m4c.model.networks.m4c.decoder import Pointer, PreviousChoice
 from m4c.model.networks.m4c.embeddings import RegionEmbedding, TextEmbedding, unpack_bits
 from m4c.model.networks.m4c.rows import whole
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start import load_starting_weights, make_assets
 from m4c.model.networks.m4c.transformer import HIDDEN, Cache, Rows, Transformer
-from m4c.model.networks.m4c.vocabulary import END, PAD, START, UNKNOWN, build_lexicon, build_vocabulary
+from m4c.model.networks.m4c.vocabulary import build_lexicon, build_vocabulary
 from m4c.model.networks.m4c.words import MOST_EDITS
 from m4c.model.networks.network import Assets, Batch, Corpus, Network, Prediction
 from m4c.model.settings import ModelSettings
@@ -165,7 +165,7 @@ class M4C(Network):
         return (scores.logsumexp(dim=1) - scores.masked_fill(wrong, HIDDEN).logsumexp(dim=1)).sum()
 
     def decode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Greedy choices and their probabilities, [samples, steps]. The inputs are encoded once."""
+        """The choices and their probabilities, [samples, steps]. The inputs are encoded once."""
         inputs, words = self.embed(batch)
         rows, place, steps = _rows(batch, "rows"), batch["word_place"], self.batcher.steps
         layers: list[Tensor] = []
@@ -175,29 +175,13 @@ class M4C(Network):
         layers = [F.pad(layer, (0, 0, 0, whole(steps))) for layer in layers]
         cache = Cache(layers, mask[:, None, None], column=rows.sample.shape[1])
 
-        choose = choose_together if self.settings.m4c.loss == "softmax" else choose_alone
-        choices = place.new_full((len(place), steps + 1), END)
-        choices[:, 0] = START
-        chances = torch.ones(len(place), steps, device=place.device)
-        active = torch.arange(len(place), device=place.device)
-        for step in range(steps):
-            previous = choices[active, : step + 1]
-            x = self.embed_choices(previous[:, -1], active, torch.full_like(active, step), words)
+        def score(previous: Tensor, samples: Tensor) -> Tensor:
+            x = self.embed_choices(previous[:, -1], samples, torch.full_like(samples, previous.shape[1] - 1), words)
             states = self.joint.step(x, cache)
-            copies = self.point(states[:, None], keys[active], place[active], previous)[:, 0]
-            scores = torch.cat([self.classifier(states).float(), copies], dim=1)
-            scores[:, [PAD, START, UNKNOWN]] = HIDDEN
-            best, chance = choose(scores, batch["word_same"][active])
-            going = previous[:, -1] != END
-            choices[active, step + 1] = best = torch.where(going, best, END)
-            chances[active, step] = torch.where(going, chance, 1.0)
-            unfinished = (best != END).nonzero()[:, 0]
-            if not len(unfinished):
-                break
-            if 2 * len(unfinished) <= len(active):  # finished answers leave, once that pays for copying the cache
-                active = active[unfinished]
-                cache.keep(unfinished)
-        return choices[:, 1:], chances
+            copies = self.point(states[:, None], keys[samples], place[samples], previous)[:, 0]
+            return torch.cat([self.classifier(states).float(), copies], dim=1)
+
+        return search(score, cache.keep, batch["word_same"], steps, self.settings.m4c)
 
     def answer(self, batch: Batch) -> list[Prediction]:
         choices, chances = self.decode(batch)
