@@ -159,7 +159,7 @@ model:
     follow_order: true
     # softmax rewards every right choice at every step; sigmoid is the paper's soft multi-label loss.
     loss: "softmax"
-    # With softmax: how many first words are each written out as an answer, of which the best is given.
+    # With softmax: how many first words are each written out as an answer, of which the likeliest is given.
     openings: 3
     # With softmax: how alike a misread word must be to stand for an answer's word; 1 for exact matches only.
     fuzzy: 0.6

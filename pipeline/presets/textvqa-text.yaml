@@ -12,6 +12,7 @@ model:
     fasttext: false # these two add nothing to the encoder's own word pieces
     phoc: false
 train:
-  epochs: 2
+  epochs: 2.4
   batch_size: 64
-  val_share: 0.02
+  val_share: 0.01
+  validate_every: 100000 # only at the end: so few questions would choose among checkpoints by chance

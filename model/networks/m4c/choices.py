@@ -14,7 +14,6 @@ from m4c.model.networks.network import AnswerWord
 
 COPY_SHARE = 0.01  # of a word's probability that a copy must have for the answer to point to it
 RIVAL = 0.2  # of the likeliest first word's probability that another must have to be followed
-WORD_BONUS = 1.5  # what each word multiplies an answer's probability by, lest the shortest always win
 STUTTER = 3.0  # taken from the score of the word that was just written: an OCR often reads a word twice
 
 
@@ -25,7 +24,7 @@ def search(
     steps: int,
     settings: M4CSettings,
 ) -> tuple[Tensor, Tensor]:
-    """Follows each sample's likeliest first words greedily, and gives the best answer's choices and probabilities.
+    """Follows each sample's likeliest first words greedily, and gives the likeliest answer's choices and probabilities.
 
     `score` gives the next step's scores, from some unfinished answers' choices so far and their samples. `keep` is told
     which of those answers go on. `same` is [samples, most words]: for each word, the first choice that writes it.
@@ -34,7 +33,7 @@ def search(
     choices = same.new_full((len(same) * openings, steps + 1), END)
     choices[:, 0] = START
     chances = torch.ones(len(choices), steps, device=same.device)
-    active = torch.arange(0, len(choices), openings, device=same.device)
+    active = firsts = torch.arange(0, len(choices), openings, device=same.device)
     for step in range(steps):
         previous, samples, width = choices[active, : step + 1], active // openings, 1 if step else openings
         scores = score(previous, samples)
@@ -50,8 +49,7 @@ def search(
         if width > 1 or 2 * len(unfinished) <= len(active):  # finished answers leave, once that pays for the copying
             active = active[unfinished]
             keep(unfinished // width)
-    merit = chances.prod(dim=1) * WORD_BONUS ** (choices != END).sum(dim=1)
-    winners = merit.view(-1, openings).argmax(dim=1) + torch.arange(0, len(choices), openings, device=same.device)
+    winners = firsts + chances.prod(dim=1).view(-1, openings).argmax(dim=1)
     return choices[winners, 1:], chances[winners]
 
 

@@ -59,7 +59,7 @@ class M4CSettings(Section):
     loss: Literal["softmax", "sigmoid"] = "softmax"
     """softmax rewards every right choice at every step; sigmoid is the paper's soft multi-label loss."""
     openings: int = Field(default=3, ge=1, le=16)
-    """With softmax: how many first words are each written out as an answer, of which the best is given."""
+    """With softmax: how many first words are each written out as an answer, of which the likeliest is given."""
     fuzzy: float = Field(default=0.6, ge=0, le=1)
     """With softmax: how alike a misread word must be to stand for an answer's word; 1 for exact matches only."""
 
