@@ -11,7 +11,7 @@ model:
     softmax: true
     spatial_grid: 2
     unit_appearance: false
-    appearance_dropout: 0.3
+    appearance_dropout: 0.5
     question_dropout: 0.2
     glimpses: 2
     edge_rate: 0.02
@@ -20,7 +20,9 @@ train:
   optimiser: adamax
   lr: 2.0e-3
   batch_size: 64
-  epochs: 16
+  epochs: 6
+  val_share: 0.02
+  validate_every: 100000 # only at the end: so few questions would choose among checkpoints by chance
   clip: 5
   schedule: linear
   warmup: 100

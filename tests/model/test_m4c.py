@@ -199,6 +199,17 @@ def test_only_doubtful_words_are_offered_other_spellings():
     assert offers == [(1, "nokia"), (4, "coca cola")]
 
 
+@pytest.mark.parametrize(("lead", "answer"), [(1.5, "stoop"), (2.5, "stop")])
+def test_a_correction_needs_a_clear_lead_over_the_word_as_read(tmp_path, lead, answer):
+    network = new_network(tmp_path, some_examples(9), "vocabulary=false", "steps=1").eval()
+    network.point = lambda states, keys, place, previous: torch.where(place < 0, -1e4, 50 + lead * torch.arange(16))[
+        :, None
+    ]
+    batch = network.batcher([Example(asked(), tiny_record(["stoop"], np.random.default_rng(0)))], None)
+    assert [word.text for word in batch["words"][0]] == ["stoop", "stop"]
+    assert network.answer(batch)[0].answer == answer
+
+
 WORDS = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map(tuple)
 
 

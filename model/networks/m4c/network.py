@@ -19,7 +19,7 @@ from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start import load_starting_weights, make_assets
 from m4c.model.networks.m4c.transformer import HIDDEN, Cache, Rows, Transformer
 from m4c.model.networks.m4c.vocabulary import build_lexicon, build_vocabulary
-from m4c.model.networks.m4c.words import MOST_EDITS
+from m4c.model.networks.m4c.words import CAUTION, MOST_EDITS
 from m4c.model.networks.network import Assets, Batch, Corpus, Network, Prediction
 from m4c.model.settings import ModelSettings
 from m4c.pipeline.store.records import Stage
@@ -174,19 +174,22 @@ class M4C(Network):
         mask = F.pad(torch.where(rows.sample < 0, HIDDEN, 0.0), (0, whole(steps)), value=HIDDEN).to(words.dtype)
         layers = [F.pad(layer, (0, 0, 0, whole(steps))) for layer in layers]
         cache = Cache(layers, mask[:, None, None], column=rows.sample.shape[1])
+        caution = torch.zeros_like(place)
+        if self.edits:
+            caution = _table(CAUTION * (batch["word_edits"][:, None] > 0), batch["word_slot"], place)[..., 0]
 
         def score(previous: Tensor, samples: Tensor) -> Tensor:
             x = self.embed_choices(previous[:, -1], samples, torch.full_like(samples, previous.shape[1] - 1), words)
             states = self.joint.step(x, cache)
             copies = self.point(states[:, None], keys[samples], place[samples], previous)[:, 0]
-            return torch.cat([self.classifier(states).float(), copies], dim=1)
+            return torch.cat([self.classifier(states).float(), copies - caution[samples]], dim=1)
 
         return search(score, cache.keep, batch["word_same"], steps, self.settings.m4c)
 
     def answer(self, batch: Batch) -> list[Prediction]:
         choices, chances = self.decode(batch)
         # Softmax targets take `TOTAL:` for `total`, and the metrics would not.
-        trim = ":*|~" if self.settings.m4c.loss == "softmax" else ""
+        trim = ":*|~®©™" if self.settings.m4c.loss == "softmax" else ""
         predictions = []
         for own, confidence, words in zip(choices.tolist(), chances.prod(dim=1).tolist(), batch["words"], strict=True):
             written = spell(own, self.assets.vocabulary, words, trim)

@@ -12,6 +12,7 @@ from m4c.pipeline.store.records import Ocr
 
 NEAR = 0.66  # the least edit similarity of a correction
 SURE = 0.9  # a word that was read with this confidence is never corrected
+CAUTION = 2.0  # taken from a correction's score when answering, since an unusual name must survive
 MOST_EDITS = 2  # the network is told of 0, 1 or more edits
 RUN_TOGETHER = 0.85  # the least similarity of one OCR word to several of an answer's
 
