@@ -108,7 +108,7 @@ def required(value: Any, option: str, setting: str) -> Any:
 def init(params: "Params", folder: Path) -> Any:
     """Make FOLDER a project that is ready for `dvc repro`."""
     from m4c.pipeline.base.settings import to_yaml
-    from m4c.pipeline.project import init
+    from m4c.pipeline.project.init import init
 
     return init(folder, to_yaml(params), params)
 
@@ -116,7 +116,7 @@ def init(params: "Params", folder: Path) -> Any:
 @main.command(hidden=True)
 def stamp_inputs() -> None:
     """The first stage of dvc.yaml."""
-    from m4c.pipeline.stamps import write_stamps
+    from m4c.pipeline.project.stamps import write_stamps
 
     write_stamps()
 
@@ -148,7 +148,7 @@ def extract(
     **options: Any,
 ) -> Any:
     """Turn images into words and features."""
-    from m4c.pipeline.extract import extract
+    from m4c.pipeline.extraction.extract import extract
 
     if not (images or ocr_from):
         inputs = params.data.inputs()
@@ -168,7 +168,7 @@ def extract(
 @click.option("--verify", is_flag=True, help="Check every shard.")
 def inspect(params: "Params", store: Path, verify: bool) -> Any:
     """Show a store's counts, sizes, settings and failures."""
-    from m4c.pipeline.show import inspect_store
+    from m4c.pipeline.store.show import inspect_store
 
     return inspect_store(store, verify)
 
@@ -177,7 +177,7 @@ def inspect(params: "Params", store: Path, verify: bool) -> Any:
 @click.argument("store", type=PATH)
 def export(params: "Params", store: Path) -> None:
     """Print a store's words and objects as JSON Lines."""
-    from m4c.pipeline.show import export_store
+    from m4c.pipeline.store.show import export_store
 
     for row in export_store(store):
         sys.stdout.write(json.dumps(row, ensure_ascii=False) + "\n")
@@ -205,7 +205,7 @@ def training_inputs(params: "Params", features: list[Path], train: list[Path], v
 @click.option("--replace", is_flag=True, help="Let this model take the place of another in --out.")
 def train(params: "Params", out: Path, logs: Path | None, replace: bool, **inputs: Any) -> Any:
     """Train a model, or resume its training."""
-    from m4c.model.train import train
+    from m4c.model.training.train import train
 
     logs = logs or out.resolve().with_name(f"{out.resolve().name}-dvclive")
     return train(params, **training_inputs(params, **inputs), out=out, logs=logs, replace=replace)
@@ -229,7 +229,7 @@ def evaluation_inputs(params: "Params", model: str | None, features: Path | None
 @click.option("--metrics", type=PATH, help="Write the result to this JSON file too.")
 def evaluate(params: "Params", predictions: Path, metrics: Path | None, **inputs: Any) -> Any:
     """Answer questions from a store, score the answers, and write a leaderboard file."""
-    from m4c.model.evaluate import evaluate
+    from m4c.model.scoring.evaluate import evaluate
 
     return evaluate(params, *evaluation_inputs(params, **inputs), predictions=predictions, metrics=metrics)
 
@@ -239,9 +239,9 @@ def evaluate(params: "Params", predictions: Path, metrics: Path | None, **inputs
 @click.option("--predictions", type=FILE, required=True)
 def score(params: "Params", questions: Path, predictions: Path) -> Any:
     """Score anyone's predictions."""
-    from m4c.model.metrics import score
-    from m4c.pipeline.datasets.predictions import read_predictions
-    from m4c.pipeline.datasets.questions import read_questions
+    from m4c.model.scoring.metrics import score
+    from m4c.pipeline.formats.predictions import read_predictions
+    from m4c.pipeline.formats.questions import read_questions
 
     asked = read_questions(questions)
     return score(asked, read_predictions(predictions, asked), params.evaluate.metric)
@@ -254,7 +254,7 @@ def score(params: "Params", questions: Path, predictions: Path) -> Any:
 @click.argument("questions", nargs=-1, required=True)
 def ask(params: "Params", model: str, image: Path, questions: list[str], draw: Path | None) -> Any:
     """Answer QUESTIONS about one IMAGE."""
-    from m4c.model.ask import ask
+    from m4c.model.answering.ask import ask
 
     return ask(params, model, image, questions, draw)
 
@@ -266,7 +266,7 @@ def ask(params: "Params", model: str, image: Path, questions: list[str], draw: P
 @click.option("--out", type=PATH, required=True, help="A .csv or .jsonl file.")
 def predict(params: "Params", **options: Any) -> Any:
     """Answer a file of questions about a folder of photos."""
-    from m4c.model.predict import predict
+    from m4c.model.answering.predict import predict
 
     return predict(params, **options)
 
@@ -279,7 +279,7 @@ def predict(params: "Params", **options: Any) -> Any:
 @click.option("--out", type=PATH, default="runs/report.html", show_default=True)
 def report(params: "Params", images: Path | None, out: Path, **inputs: Any) -> Any:
     """Write one HTML page about an evaluation, or about a store."""
-    from m4c.model.report import report_evaluation, report_store
+    from m4c.model.apps.report import report_evaluation, report_store
 
     if inputs["features"] and not (inputs["model"] or inputs["questions"]):
         return report_store(inputs["features"], images=images, out=out)
@@ -294,7 +294,7 @@ def report(params: "Params", images: Path | None, out: Path, **inputs: Any) -> A
 @click.option("--port", type=click.IntRange(1, 65535), default=7860, show_default=True)
 def serve(params: "Params", **options: Any) -> None:
     """Serve a page on which to ask about a photo."""
-    from m4c.model.serve import serve
+    from m4c.model.apps.serve.server import serve
 
     serve(params, **options)
 
@@ -309,7 +309,7 @@ def compare(
     params: "Params", networks: list[str], seeds: list[int], test: Path | None, out: Path, **inputs: Any
 ) -> Any:
     """Train NETWORKS on the same features and seeds, and tabulate them. Each is NAME[,section.key=value...]."""
-    from m4c.model.compare import compare
+    from m4c.model.training.compare import compare
 
     return compare(params, networks=networks, seeds=seeds, **training_inputs(params, **inputs), test=test, out=out)
 
@@ -320,7 +320,7 @@ def compare(
 @click.option("--out", type=PATH, default="runs/detector.safetensors", show_default=True)
 def train_detector(params: "Params", **options: Any) -> Any:
     """Fine-tune a small Faster R-CNN for `regions.file`."""
-    from m4c.pipeline.regions.train import train_detector
+    from m4c.pipeline.stages.regions.train import train_detector
 
     return train_detector(**options, settings=params.train_detector, device=params.run.device)
 
@@ -340,7 +340,7 @@ def import_() -> None:
 @click.option("--out", type=PATH, default="runs/mmf", show_default=True)
 def mmf(params: "Params", **options: Any) -> Any:
     """MMF's files, into a store, questions and a saved model."""
-    from m4c.model.import_mmf import import_mmf
+    from m4c.model.saved.import_mmf import import_mmf
 
     return import_mmf(params, **options)
 
@@ -378,7 +378,7 @@ def cache() -> None:
 @command(cache, "list")
 def list_(params: "Params") -> Any:
     """Show what the cache holds."""
-    from m4c.pipeline.cache import list_cache
+    from m4c.pipeline.cache.prune import list_cache
 
     return list_cache()
 
@@ -388,7 +388,7 @@ def list_(params: "Params") -> Any:
 @click.option("--preview", is_flag=True, help="Only show what would go.")
 def prune(params: "Params", days: float, preview: bool) -> Any:
     """Delete what has not been used lately. Stores and running jobs are not harmed."""
-    from m4c.pipeline.cache import prune_cache
+    from m4c.pipeline.cache.prune import prune_cache
 
     return prune_cache(days=days, preview=preview)
 

@@ -67,21 +67,21 @@ stages:
   ocr:
     cmd: python cli.py extract --only ocr --out features
     deps: [data/prepared, .inputs/data.images, .inputs/data.ocr_from, .inputs/ocr.file,
-           pipeline/ocr, pipeline/images.py, pipeline/extractor.py, pipeline/store]
+           pipeline/stages/ocr, pipeline/stages/images.py, pipeline/stages/extractor.py, pipeline/store]
     params: [ocr]
     outs: [features/ocr]
 
   regions:
     cmd: python cli.py extract --only regions --out features
     deps: [features/ocr, data/prepared, .inputs/data.images, .inputs/regions.file,
-           pipeline/regions, pipeline/images.py, pipeline/extractor.py, pipeline/store]
+           pipeline/stages/regions, pipeline/stages/images.py, pipeline/stages/extractor.py, pipeline/store]
     params: [regions]
     outs: [features/regions]
 
   words:
     cmd: python cli.py extract --only words --out features
     deps: [features/ocr, .inputs/words.file,
-           pipeline/words, pipeline/store]
+           pipeline/stages/words, pipeline/store]
     params: [words]
     outs: [features/words]
 

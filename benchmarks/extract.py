@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import Options, Result, require, side_by_side
-from m4c.pipeline import regions, words
-from m4c.pipeline.images import find_images
-from m4c.pipeline.regions.settings import RegionSettings
+from m4c.pipeline.stages import regions, words
+from m4c.pipeline.stages.images import find_images
+from m4c.pipeline.stages.regions.settings import RegionSettings
+from m4c.pipeline.stages.words.settings import WordSettings
 from m4c.pipeline.store.reader import Store
-from m4c.pipeline.words.settings import WordSettings
 
 ROOT = Path(__file__).parent.parent
 

@@ -8,16 +8,16 @@ import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from benchmarks.timing import Options
-from m4c.model.examples import Item
+from m4c.model.data.examples import Item
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.pretrained import Encoder
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.vocabulary import build_vocabulary
 from m4c.model.networks.network import Assets
 from m4c.model.params import Params
-from m4c.pipeline.datasets.question import Question
-from m4c.pipeline.datasets.questions import read_questions
-from m4c.pipeline.ocr.imported import read_ocr
+from m4c.pipeline.formats.imported_ocr import read_ocr
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import STAGES, Ocr, Recipe, Record, Regions, Words
 from m4c.pipeline.store.writer import write_store

@@ -18,19 +18,19 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.m4c_inputs import paper_size
 from benchmarks.plain_m4c import PlainM4C, padded_sample
 from benchmarks.timing import Options, Result, require, side_by_side
-from m4c.model.answers_file import SPECIALS
-from m4c.model.ask import Model, Photo
-from m4c.model.evaluate import Answerer
-from m4c.model.examples import Item, read_examples
-from m4c.model.loader import Updates, prefetched, to_device
+from m4c.model.answering.ask import Model, Photo
+from m4c.model.data.examples import Item, read_examples
+from m4c.model.data.loader import Updates, prefetched, to_device
+from m4c.model.networks.answers_file import SPECIALS
 from m4c.model.networks.m4c.mmf import from_mmf
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.vocabulary import END
 from m4c.model.networks.network import Batch
-from m4c.model.optimiser import Optimiser, autocast
 from m4c.model.params import Params
-from m4c.model.processes import join
-from m4c.model.saved import SavedModel
+from m4c.model.saved.folder import SavedModel
+from m4c.model.scoring.evaluate import Answerer
+from m4c.model.training.optimiser import Optimiser, autocast
+from m4c.model.training.processes import join
 from m4c.pipeline.base.device import choose_dtype
 from m4c.pipeline.base.memory import keep_freed_memory
 from m4c.pipeline.base.settings import load_settings

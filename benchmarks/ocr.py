@@ -24,11 +24,11 @@ from dask.system import CPU_COUNT
 
 from benchmarks.easyocr_weights import fetch_weights
 from benchmarks.timing import Options, Result, require, side_by_side
-from m4c.pipeline import ocr
-from m4c.pipeline.images import open_image
-from m4c.pipeline.ocr import rapid
-from m4c.pipeline.ocr.runtime import silence_telemetry
-from m4c.pipeline.ocr.settings import OcrSettings
+from m4c.pipeline.stages import ocr
+from m4c.pipeline.stages.images import open_image
+from m4c.pipeline.stages.ocr import rapid
+from m4c.pipeline.stages.ocr.runtime import silence_telemetry
+from m4c.pipeline.stages.ocr.settings import OcrSettings
 
 Found = list[tuple[str, np.ndarray]]  # each piece of text, and its middle in pixels
 Reader = Callable[[Path], Found]
@@ -52,8 +52,8 @@ def against_rapidocr(options: Options) -> Result:
 
 def quality(options: Options) -> Result:
     """RapidOCR on every photo; then both engines on `--limit` photos of each set, since EasyOCR is slow."""
-    from m4c.model.metrics import can_spell
-    from m4c.pipeline.datasets.questions import read_questions
+    from m4c.model.scoring.metrics import can_spell
+    from m4c.pipeline.formats.questions import read_questions
 
     if not options.data:
         raise SystemExit("Quality is measured on labelled photos. Give --data, a folder with scene_text/ and stvqa/.")

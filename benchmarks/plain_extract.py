@@ -19,12 +19,12 @@ from torchvision.ops import box_convert, roi_align
 from torchvision.transforms.functional import normalize, to_tensor
 from transformers import DetrForObjectDetection
 
-from m4c.pipeline import words
-from m4c.pipeline.ocr import rapid
-from m4c.pipeline.ocr.runtime import silence_telemetry
-from m4c.pipeline.ocr.settings import OcrSettings
-from m4c.pipeline.regions.sources import DETR
-from m4c.pipeline.words.settings import WordSettings
+from m4c.pipeline.stages import words
+from m4c.pipeline.stages.ocr import rapid
+from m4c.pipeline.stages.ocr.runtime import silence_telemetry
+from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.regions.sources import DETR
+from m4c.pipeline.stages.words.settings import WordSettings
 
 
 @torch.inference_mode()

@@ -9,9 +9,9 @@ from safetensors.torch import save_file
 from benchmarks.extract import photos
 from benchmarks.plain_rcnn import FULL_SIZE, PlainRcnn
 from benchmarks.timing import Options, Result, require, side_by_side
-from m4c.pipeline import regions
-from m4c.pipeline.images import open_image
-from m4c.pipeline.regions.settings import RegionSettings
+from m4c.pipeline.stages import regions
+from m4c.pipeline.stages.images import open_image
+from m4c.pipeline.stages.regions.settings import RegionSettings
 
 WORDS = 12  # about as many as a TextVQA photo has
 

@@ -18,18 +18,18 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import Options, Result, require, watching_memory
-from m4c.pipeline.extractor import recipe_for
-from m4c.pipeline.inputs import gather
-from m4c.pipeline.plan import results_folder, stage_fingerprint
+from m4c.pipeline.cache.results import save
+from m4c.pipeline.extraction.inputs import gather
+from m4c.pipeline.extraction.plan import results_folder, stage_fingerprint
+from m4c.pipeline.extraction.worker import result_key
 from m4c.pipeline.settings import PipelineSettings
+from m4c.pipeline.stages.extractor import recipe_for
 from m4c.pipeline.store.codec import encode
 from m4c.pipeline.store.manifest import FC7
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import STAGES, Ocr, Regions, Stage, Words
-from m4c.pipeline.store.results import save
 from m4c.pipeline.store.shards import value_digest
 from m4c.pipeline.store.writer import encode_fc7
-from m4c.pipeline.worker import result_key
 
 SIZES = (3_000, 30_000, 300_000)
 STEPS = ("write", "open", "idle_extract", "epoch")

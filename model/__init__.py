@@ -10,8 +10,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from m4c.model.ask import Answer, Model, Photo, Word
-    from m4c.model.examples import StoreDataset
+    from m4c.model.answering.ask import Answer, Model, Photo, Word
+    from m4c.model.data.examples import StoreDataset
 
 __all__ = ["Answer", "Model", "Photo", "StoreDataset", "Word"]
 
@@ -20,4 +20,7 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that commands that need no PyTorch do not wait for it."""
     if name not in __all__:
         raise AttributeError(name)
-    return getattr(importlib.import_module("m4c.model.examples" if name == "StoreDataset" else "m4c.model.ask"), name)
+    return getattr(
+        importlib.import_module("m4c.model.data.examples" if name == "StoreDataset" else "m4c.model.answering.ask"),
+        name,
+    )

@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import writing
-from m4c.pipeline.images import open_image
+from m4c.pipeline.stages.images import open_image
 
 if TYPE_CHECKING:
-    from m4c.model.ask import Answer
+    from m4c.model.answering.ask import Answer
 
 SIDE = 800  # the photo's longer side in the drawing
 PANEL, MARGIN, BADGE = 560, 28, 15  # the width of the list of answers, its margin, and the radius of a number

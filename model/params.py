@@ -1,8 +1,8 @@
 """All of `params.yaml`."""
 
 from m4c.model.settings import EvaluateSettings, ModelSettings, TrainSettings
-from m4c.pipeline.regions.settings import DetectorTrainSettings
 from m4c.pipeline.settings import PipelineSettings
+from m4c.pipeline.stages.regions.settings import DetectorTrainSettings
 
 
 class Params(PipelineSettings):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from m4c.model.networks.classifier.settings import ClassifierSettings
+from m4c.model.networks.classifiers.settings import ClassifierSettings
 from m4c.model.networks.m4c.settings import M4CSettings
 from m4c.pipeline.base.settings import Section
 

@@ -2,9 +2,9 @@
 
 from m4c.pipeline.base.settings import Section
 from m4c.pipeline.datasets.settings import DataSettings
-from m4c.pipeline.ocr.settings import OcrSettings
-from m4c.pipeline.regions.settings import RegionSettings
-from m4c.pipeline.words.settings import WordSettings
+from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.regions.settings import RegionSettings
+from m4c.pipeline.stages.words.settings import WordSettings
 
 
 class RunSettings(Section):

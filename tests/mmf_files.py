@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from m4c.pipeline.base.text import simple_word
-from m4c.pipeline.words.fasttext import write_bin
+from m4c.pipeline.stages.words.fasttext import write_bin
 
 GOLDEN = Path(__file__).parent / "data/golden/m4c_tiny"
 BATCH = load_arrays(GOLDEN / "batch.safetensors")

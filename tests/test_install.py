@@ -23,7 +23,7 @@ def test_an_installed_copy_runs_a_project(tmp_path, source):
     clone, home = tmp_path / "clone", tmp_path / "environment"
     for name in ("pipeline", "model"):
         shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("cli.py", "m4c.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("cli.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, clone)
     # The new environment borrows this one's dependencies, but not its link to the checkout.
     venv.create(home, symlinks=True)

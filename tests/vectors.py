@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from m4c.pipeline.words.fasttext import WIDTH, write_bin
+from m4c.pipeline.stages.words.fasttext import WIDTH, write_bin
 
 WORDS = ["</s>", "the", "stop", "exit", "light", "joe", "'s", "café", "東京"]
 

@@ -8,14 +8,14 @@ if TYPE_CHECKING:
 
 NETWORKS = {
     "m4c": "m4c.network:M4C",
-    "lorra": "lorra:Lorra",
-    "ramen": "ramen:Ramen",
-    "updn": "updn:UpDn",
-    "ban": "ban:Ban",
-    "qcg": "qcg:Qcg",
-    "rn": "rn:RelationNetwork",
-    "mac": "mac:Mac",
-    "question-only": "question_only:QuestionOnly",
+    "lorra": "classifiers.lorra:Lorra",
+    "ramen": "classifiers.ramen:Ramen",
+    "updn": "classifiers.updn:UpDn",
+    "ban": "classifiers.ban:Ban",
+    "qcg": "classifiers.qcg:Qcg",
+    "rn": "classifiers.rn:RelationNetwork",
+    "mac": "classifiers.mac:Mac",
+    "question-only": "classifiers.question_only:QuestionOnly",
 }
 
 

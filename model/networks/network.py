@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from m4c.model.settings import ModelSettings
-from m4c.pipeline.datasets.question import Question
+from m4c.pipeline.formats.question import Question
 from m4c.pipeline.store.records import Record, Stage
 
 # Tensors, which the loader pins and moves to the device, and anything else, which it leaves alone.

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from m4c.pipeline.base.errors import UserError
 
-PRESETS = Path(__file__).parent.parent / "presets"
+PRESETS = Path(__file__).parent.parent / "project" / "presets"
 PARAMS = Path("params.yaml")
 
 

@@ -1,1 +1,1 @@
-"""Questions and predictions in every format, the public data sets, and the demo."""
+"""The public data sets, and the demo."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from m4c.pipeline.datasets.drawing import COLOURS, Sign, draw
-from m4c.pipeline.datasets.table import Row
+from m4c.pipeline.formats.table import Row
 
 TRADES = {
     "BAKERY": "bread",

@@ -10,10 +10,10 @@ from tqdm import tqdm
 from m4c.pipeline.base.download import DeadLink, download
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import cache_dir, fingerprint
-from m4c.pipeline.datasets.question import Question
-from m4c.pipeline.datasets.questions import read_questions
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.datasets.source import Source, place_image
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
 
 CONNECTIONS = 16
 

@@ -11,9 +11,9 @@ from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import write_json
 from m4c.pipeline.datasets.demo import make_demo
 from m4c.pipeline.datasets.public import prepare_public
-from m4c.pipeline.datasets.question import Question
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
-from m4c.pipeline.datasets.table import Row
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.table import Row
 
 SUMMARY = "summary.json"
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from m4c.pipeline.datasets.ocrvqa import prepare_ocrvqa
-from m4c.pipeline.datasets.question import Question
-from m4c.pipeline.datasets.questions import read_questions
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.datasets.source import Source
 from m4c.pipeline.datasets.textvqa import prepare_textvqa
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
 
 Splits = dict[str, list[Question]]
 

@@ -8,11 +8,11 @@ import orjson
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import write_json
-from m4c.pipeline.datasets.question import Question
-from m4c.pipeline.datasets.questions import read_questions
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.datasets.source import Source, unzip_images
-from m4c.pipeline.datasets.table import read_table
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
+from m4c.pipeline.formats.table import read_table
 
 SITE = "https://dl.fbaipublicfiles.com/textvqa"
 OPEN_IMAGES = "https://storage.googleapis.com/openimages/2018_04"

@@ -12,8 +12,8 @@ import orjson
 from tqdm import tqdm
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.datasets.questions import read_questions
-from m4c.pipeline.datasets.table import BadRow, image_name
+from m4c.pipeline.formats.questions import read_questions
+from m4c.pipeline.formats.table import BadRow, image_name
 from m4c.pipeline.store.manifest import MANIFEST
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import Recipe, Record, Regions

@@ -9,13 +9,13 @@ import numpy as np
 import orjson
 from tqdm import tqdm
 
-from m4c.pipeline import words
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import writing
-from m4c.pipeline.extractor import IMPORTED, recipe_for
 from m4c.pipeline.importers.mmf_features import Features, read_fc7
 from m4c.pipeline.importers.mmf_imdb import Imdb, ImdbImage, read_imdb
 from m4c.pipeline.settings import PipelineSettings
+from m4c.pipeline.stages import words
+from m4c.pipeline.stages.extractor import IMPORTED, recipe_for
 from m4c.pipeline.store.manifest import MANIFEST
 from m4c.pipeline.store.records import Recipe, Record, Regions, Stage
 from m4c.pipeline.store.writer import write_store

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.datasets.table import BadRow, image_name
+from m4c.pipeline.formats.imported_ocr import MAX_WORDS, ImportedRow
+from m4c.pipeline.formats.table import BadRow, image_name
 from m4c.pipeline.importers.mmf_pickles import read_npy
-from m4c.pipeline.ocr.imported import MAX_WORDS, ImportedRow
 from m4c.pipeline.store.records import Ocr
 
 

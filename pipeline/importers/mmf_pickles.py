@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from torch import Tensor
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.regions.checkpoint import ArraysOnly
+from m4c.pipeline.stages.regions.checkpoint import ArraysOnly
 
 CHECKPOINT_SUFFIXES = (".ckpt", ".pth", ".pt")
 

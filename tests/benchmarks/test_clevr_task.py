@@ -3,7 +3,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.clevr_task import ATTRIBUTES, TRIES, generate
-from m4c.pipeline.datasets.questions import read_questions
+from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.store.reader import Store
 
 

@@ -15,7 +15,7 @@ from m4c.model.networks.m4c.targets import Target
 from m4c.model.networks.network import Assets, Example
 from m4c.model.params import Params
 from m4c.pipeline.base.settings import load_settings
-from m4c.pipeline.datasets.question import Question
+from m4c.pipeline.formats.question import Question
 from m4c.pipeline.store.records import Ocr, Record, Regions, Words
 
 

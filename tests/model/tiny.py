@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from m4c.model.networks.m4c.pretrained import LAYER
 from m4c.model.params import Params
-from m4c.model.train import train
+from m4c.model.training.train import train
 from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.store.records import Ocr, Recipe, Record, Regions, Words
 from m4c.pipeline.store.writer import write_store

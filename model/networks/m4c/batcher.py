@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from m4c.model.answers_file import SPECIALS
+from m4c.model.networks.answers_file import SPECIALS
 from m4c.model.networks.m4c.rows import lay_out, places, share_rows, whole
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.targets import Target, any_right_target, lattice, paper_target

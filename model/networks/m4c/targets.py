@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from m4c.model.metrics import VOTERS, soft_vote
 from m4c.model.networks.m4c.vocabulary import END, Words
+from m4c.model.scoring.metrics import VOTERS, soft_vote
 
 # For each position in an answer: the choices that fit there, and the position after each. All lead to the end.
 Lattice = list[list[tuple[int, int]]]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from m4c.model.answers_file import SPECIALS, read_answers
-from m4c.model.normalise import normalise
+from m4c.model.networks.answers_file import SPECIALS, read_answers
+from m4c.model.scoring.normalise import normalise
 from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.text import simple_word
-from m4c.pipeline.datasets.question import Question
+from m4c.pipeline.formats.question import Question
 
 PAD, START, END, UNKNOWN = range(len(SPECIALS))
 Words = tuple[str, ...]

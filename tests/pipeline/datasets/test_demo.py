@@ -3,9 +3,9 @@ from collections import Counter
 
 from PIL import Image
 
-from m4c.pipeline import ocr
 from m4c.pipeline.datasets.demo import TRADES, ask, choose_signs, make_demo
-from m4c.pipeline.ocr.settings import OcrSettings
+from m4c.pipeline.stages import ocr
+from m4c.pipeline.stages.ocr.settings import OcrSettings
 
 
 def scenes(split, count=2000):

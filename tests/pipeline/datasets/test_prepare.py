@@ -10,10 +10,10 @@ from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.datasets import textvqa
 from m4c.pipeline.datasets.prepare import prepare
 from m4c.pipeline.datasets.public import split_by_image
-from m4c.pipeline.datasets.question import Question
-from m4c.pipeline.datasets.questions import read_questions
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
-from m4c.pipeline.ocr.imported import read_ocr
+from m4c.pipeline.formats.imported_ocr import read_ocr
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
 from tests import miniatures
 from tests.file_server import file_server
 

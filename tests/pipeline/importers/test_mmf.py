@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.datasets.questions import read_questions
+from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.importers.mmf import import_data
 from m4c.pipeline.importers.mmf_pickles import read_checkpoint, read_npy, read_pickle
 from m4c.pipeline.settings import PipelineSettings

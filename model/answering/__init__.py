@@ -1,0 +1,1 @@
+"""`Model`, `ask` and `predict`: answers about new images."""

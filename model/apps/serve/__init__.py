@@ -1,0 +1,1 @@
+"""`serve`: a page on which to ask about a photo."""

@@ -1,0 +1,1 @@
+"""Examples, and the loaders that make batches of them."""

@@ -1,0 +1,72 @@
+"""Pairs questions with the records of their images."""
+
+import random
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from torch.utils.data import Dataset
+
+from m4c.model.networks.network import Example
+from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
+from m4c.pipeline.store.reader import Store
+from m4c.pipeline.store.records import Record, Stage
+
+MOST_ABSENT = 0.1  # of the images; more than this means the wrong store, not a few dead links
+
+Item = tuple[Question, Store]
+
+
+class StoreDataset(Dataset[Example]):
+    """A store as a PyTorch data set: each item is an `Example`, with a `question` and its image's `record`.
+
+    Questions about images that could not be read are left out. Records differ in size, so give the `DataLoader` a
+    `collate_fn`. Workers may be forked or spawned.
+    """
+
+    def __init__(
+        self, store: str | PathLike[str], questions: str | PathLike[str], stages: Sequence[Stage] | None = None
+    ) -> None:
+        self.store = Store(Path(store))
+        self.stages = stages
+        self.questions = answerable(read_questions(Path(questions)), self.store)
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def __getitem__(self, index: int) -> Example:
+        question = self.questions[index]
+        return Example(question, self.store.read(question.image, self.stages))
+
+
+def answerable(questions: Sequence[Question], store: Store) -> list[Question]:
+    """The questions whose image is in the store."""
+    images = {question.image for question in questions}
+    lacking = sorted(image for image in images if image not in store)
+    absent = [image for image in lacking if image not in store.failures]
+    if len(absent) > max(1, MOST_ABSENT * len(images)) or 2 * len(lacking) > len(images):
+        example = f" Its names look like {store.names[0]!r}." if len(store) else ""
+        raise UserError(
+            f"The store {store.path} lacks {len(lacking)} of the {len(images)} images that the questions name, such as "
+            f"{(absent or lacking)[0]!r}.{example} Extract those images, or name the right store with --features."
+        )
+    return [question for question in questions if question.image in store]
+
+
+def read_examples(items: Sequence[Item], stages: Sequence[Stage]) -> list[Example]:
+    """Questions about one image share its record."""
+    records: dict[tuple[int, str], Record] = {}
+    for question, store in items:
+        if (id(store), question.image) not in records:
+            records[id(store), question.image] = store.read(question.image, stages)
+    return [Example(question, records[id(store), question.image]) for question, store in items]
+
+
+def hold_out(questions: Sequence[Question], share: float) -> set[str]:
+    """A slice of the images, the same for every training seed, so that runs can be compared."""
+    images = sorted({question.image for question in questions})
+    if len(images) < 2:
+        raise UserError("Training needs questions about two or more images, or validation questions with --val.")
+    return set(random.Random(0).sample(images, min(len(images) - 1, max(1, round(share * len(images))))))

@@ -1,0 +1,71 @@
+"""Accuracy, ANLS and answer coverage. An answer of None, for an unreadable image, is always wrong."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from statistics import fmean, harmonic_mean
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from m4c.model.scoring.normalise import normalise, normalise_vqa, tidy
+from m4c.model.settings import Metric
+from m4c.pipeline.formats.question import Question
+
+VOTERS = 10
+
+
+def soft_vote(matches: int, voters: int = VOTERS) -> float:
+    """The mean of min(1, matches / 3) with each voter left out in turn: 0, 0.3, 0.6, 0.9, 1 for ten."""
+    return (matches * min(3, matches - 1) + (voters - matches) * min(3, matches)) / (3 * voters)
+
+
+def accuracy(answer: str | None, truths: Sequence[str], metric: Metric = "auto") -> float:
+    if answer is None:
+        return 0.0
+    form = normalise if metric != "vqa" else normalise_vqa if len(set(map(tidy, truths))) > 1 else tidy
+    matches = [form(truth) for truth in truths].count(form(answer))
+    # Fewer than four voters could never give full marks.
+    voted = len(truths) == VOTERS if metric == "auto" else metric in ("soft", "vqa") and len(truths) > 3
+    return soft_vote(matches, len(truths)) if voted else float(matches > 0)
+
+
+def anls(answer: str | None, truths: Sequence[str]) -> float:
+    """ST-VQA's score: the edit similarity to the nearest truth, or 0 if that is under a half."""
+    if answer is None:
+        return 0.0
+    best = max(Levenshtein.normalized_similarity(answer.lower().strip(), truth.lower().strip()) for truth in truths)
+    return best if best >= 0.5 else 0.0
+
+
+def can_spell(answers: Sequence[str], tokens: Iterable[str]) -> bool:
+    """Whether the tokens hold every word of any of the answers."""
+    read = {word for token in tokens for word in normalise(token).split()}
+    return any(words and read.issuperset(words) for words in (normalise(answer).split() for answer in answers))
+
+
+def score(questions: Sequence[Question], answers: Sequence[str | None], metric: Metric = "auto") -> dict[str, Any]:
+    """Means over the questions that have answers; None if there are none."""
+    pairs = [(question, answer) for question, answer in zip(questions, answers, strict=True) if question.answers]
+    result: dict[str, Any] = {"questions": len(questions), "scored": len(pairs), "accuracy": None, "anls": None}
+    if not pairs:
+        return result
+    marks = [(question, accuracy(answer, question.answers, metric)) for question, answer in pairs]
+    result["accuracy"] = fmean(mark for _, mark in marks)
+    result["anls"] = fmean(anls(answer, question.answers) for question, answer in pairs)
+    by_type = _means((question.kind, mark) for question, mark in marks if question.kind)
+    if by_type:
+        result["by_type"] = dict(sorted(by_type.items()))
+    if metric == "tdiuc" and by_type:
+        by_truth = _means(((question.kind, question.answers[0]), mark) for question, mark in marks if question.kind)
+        normalised = _means((kind, mark) for (kind, _), mark in by_truth.items())
+        for name, means in (("mpt", by_type), ("n_mpt", normalised)):
+            result[f"arithmetic_{name}"] = fmean(means.values())
+            result[f"harmonic_{name}"] = harmonic_mean([mean + 1e-10 for mean in means.values()])
+    return result
+
+
+def _means(marks: Iterable[tuple[Hashable, float]]) -> dict[Any, float]:
+    groups = defaultdict(list)
+    for group, mark in marks:
+        groups[group].append(mark)
+    return {group: fmean(values) for group, values in groups.items()}

@@ -1,0 +1,1 @@
+"""Finds which results are missing, and spreads their computing over dask."""

@@ -1,0 +1,1 @@
+"""The files that users write: tables, questions, predictions and imported OCR."""

@@ -1,0 +1,1 @@
+"""A user's project: `init`, its default paths, DVC and the presets."""

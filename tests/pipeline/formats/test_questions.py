@@ -1,0 +1,162 @@
+import csv
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.predictions import read_predictions, write_predictions
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
+
+CSV = 'image,question,answer\nshop/a.jpg,Which number?,007\nb.jpg,"Price, in €?",4.50\n'
+ROWS = [
+    {"image": "shop/a.jpg", "question": "Which number?", "answers": ["007"]},
+    {"image": "b.jpg", "question": "Price, in €?", "answers": ["4.50"]},
+]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+CLEAN = [
+    Question(id=0, image="shop/a.jpg", text="Which number?", answers=("007",)),
+    Question(id=1, image="b.jpg", text="Price, in €?", answers=("4.50",)),
+]
+VARIANTS = {
+    "csv": CSV,
+    "byte-order mark": "\ufeff" + CSV,
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "semicolons": "sep=;\nimage;question;answer\nshop/a.jpg;Which number?;007\nb.jpg;Price, in €?;4.50",
+    "tabs": "image\tquestion\tanswer\nshop/a.jpg\tWhich number?\t007\nb.jpg\tPrice, in €?\t4.50",
+    "header case": CSV.replace("image,question,answer", "File Name, QUESTION ,Answer(s)"),
+    "title": "Shop photos, 2024\n\n" + CSV,
+    "title in brackets": "[draft] Shop photos\n" + CSV,
+    "empty rows": CSV.replace("\n", "\n,,\n\n"),
+    "empty columns": CSV.replace("\n", ",,\n"),
+    "index column": ',image,question,answer\n5,shop/a.jpg,Which number?,007\n6,b.jpg,"Price, in €?",4.50\n',
+    "header again": CSV.replace("b.jpg", "image,question,answer\nb.jpg"),
+    "backslashes": CSV.replace("shop/", ".\\shop\\"),
+    "no-break space": CSV.replace("Which number", "Which\xa0number"),
+    "lines": LINES,
+    "lines with marks": "\ufeff" + LINES.replace("\n", "\r\n\r\n\ufeff"),
+    "bare number": LINES.replace('["4.50"]', "4.50"),
+    "list": json.dumps(ROWS, indent=2),
+    "fenced list": f"```json\n{json.dumps(ROWS)}\n```\n",
+    "wrapped list": json.dumps({"questions": ROWS}),
+}
+HEADER = "image,question,answers\n"
+FAULTS = [
+    ("", "is empty"),
+    (HEADER, "holds no questions"),
+    ("picture,text\na.jpg,What?", "line 1: .* image and question"),
+    (HEADER + "a.jpg,What?,x\nb.jpg,Price, in full?,x", "line 3: there are 4 cells under 3 columns"),
+    (HEADER + 'a.jpg,"What?,x\nb.jpg,Who?,y', "line 2: .*double quote"),
+    (HEADER + 'a.jpg,"Two\nlines",x\nb.jpg,,y', "line 4: there is no question"),
+    (HEADER + "a.jpg,What?,x|y", "line 2: is 'x|y' one answer or several"),
+    (HEADER + "a.jpg,What?,[x y]", "line 2: .* not a list of quoted texts"),
+    ("image,question,Question\na.jpg,What?,Who?", "line 1: two columns are called question"),
+    ("id,image,question\n1,a.jpg,What?\n1,b.jpg,Who?", "line 3: the question_id 1 is also on line 2"),
+    (HEADER + f"a.jpg,{'x' * 10_001},y", "line 2: .* limit is 10,000"),
+    (HEADER + f"a.jpg,{'x' * 200_000},y", "line 2: .* limit"),
+    (LINES + '{"image": "c.jpg", "quest', "line 3, column 20: not valid JSON"),
+    (json.dumps(ROWS, indent=1)[:-2], "cut short"),
+    (LINES + '["c.jpg", "What?"]', "line 3: expected an object"),
+    (LINES + '{"image": "c.jpg", "question": ["a", "b"]}', "line 3: the question must be text"),
+    (LINES + '{"image": "c.jpg", "question": "\\ud83d"}', "line 3: .* half of a Unicode character"),
+    (LINES + "[" * 100_000, "line 3: .* nested too deeply"),
+    ('{"annotations": [{"question_id": 1, "question_type": "what"}]}', "Give the questions file"),
+]
+
+
+def save(text, name="file"):
+    Path(name).write_bytes(text.encode())
+    return Path(name)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_everyday_variants_give_the_clean_result(variant):
+    assert read_questions(save(VARIANTS[variant])) == CLEAN
+
+
+@pytest.mark.parametrize("text, message", FAULTS, ids=[message for _, message in FAULTS])
+def test_a_fault_is_named_with_its_file_and_line(text, message):
+    with pytest.raises(UserError, match=f"^file.*({message})"):
+        read_questions(save(text))
+
+
+def test_another_encoding_is_refused_with_the_remedy():
+    Path("file").write_bytes(CSV.encode("cp1252"))
+    with pytest.raises(UserError, match=r"line 3: .* Save it as UTF-8"):
+        read_questions(Path("file"))
+
+
+@pytest.mark.parametrize(
+    "columns, cells",
+    [
+        ("answers", '"[""joe\'s"", ""2""]"'),
+        ("answers", '"[""joe\'s"", \'2\']"'),  # pandas
+        ("answers", '"[""joe\'s"" \'2\']"'),  # NumPy
+        ("answer1,answer 2,answer_3", "joe's,2,"),
+        ("answer,answers", '2,"[""joe\'s"", 2]"'),
+    ],
+)
+def test_several_answers_in_csv(columns, cells):
+    (question,) = read_questions(save(f"image,question,{columns}\na.jpg,Whose?,{cells}"))
+    assert question.answers == ("joe's", "2")
+
+
+def test_ids_types_and_other_columns_are_kept():
+    rows = [ROWS[0] | {"question_id": "007", "type": "copy", "Note": "x"}, ROWS[1] | {"questionId": 7}]
+    first, second = read_questions(save(json.dumps(rows)))
+    assert (first.id, first.kind, first.row, second.id, second.kind) == ("007", "copy", rows[0], 7, None)
+
+
+text = st.text(st.sampled_from("ab7 ,;|\"'\n\té{["), min_size=1).map(str.strip).filter(bool)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.tuples(text, text), min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_whatever_a_csv_writer_wrote_comes_back(pairs, delimiter):
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "file")).open("w", newline="", encoding="utf-8") as file:
+            rows = [("question", "answer", "image"), *((*pair, "a.jpg") for pair in pairs)]
+            csv.writer(file, delimiter=delimiter).writerows(rows)
+        assert [(question.text, *question.answers) for question in read_questions(path)] == pairs
+
+
+def test_predictions_keep_their_ids_as_they_came():
+    questions = [Question(id=id, image="a.jpg", text="What?") for id in (7, "007")]
+    write_predictions(Path("file"), questions, ["café", ""])
+    assert json.loads(Path("file").read_bytes()) == [
+        {"question_id": 7, "answer": "café"},
+        {"question_id": "007", "answer": ""},
+    ]
+    assert read_predictions(Path("file"), questions) == ["café", ""]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"question_id": "1", "answer": 4.50}, {"question_id": 0.0, "answer": "007"}]',
+        '\ufeff{"question_id": 0, "answer": "007"}\r\n{"question_id": 1, "answer": "4.50"}',
+        "Run 3\nQuestion ID;Answer\n1;4.50\n\n0;007\n",
+        "question_id,answer,prediction\n0,truth,007\n1,truth,4.50\n",
+    ],
+)
+def test_predictions_variants(text):
+    assert read_predictions(save(text), CLEAN) == ["007", "4.50"]
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("question_id,answer\n0,a", "no answer to 1 of the 2 questions, such as 1"),
+        ("question_id,answer\n0,a\n1,b\n0,a", "line 4: question 0 is also answered on line 2"),
+        ("question_id,answer\n0,a\n1,b\n2,c", "line 4: no question has the id 2"),
+        ('{"question_id": 0, "text": "a"}', "line 1: a prediction needs a question_id and an answer"),
+    ],
+)
+def test_each_question_is_predicted_exactly_once(text, message):
+    with pytest.raises(UserError, match=message):
+        read_predictions(save(text), CLEAN)
