@@ -14,8 +14,8 @@ from benchmarks.timing import Options, Result, require, side_by_side
 from m4c.model.networks import network_class
 from m4c.model.networks.classifiers.base import Classifier
 from m4c.model.networks.network import Assets, Batch
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import word_tokenizer
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.device import choose_device, choose_dtype
 
 REGIONS, APPEARANCE, WORDS, KNOWN_WORDS, ANSWERS = 36, 2048, 14, 1000, 3129

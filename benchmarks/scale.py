@@ -23,7 +23,7 @@ from m4c.pipeline.extraction.inputs import gather
 from m4c.pipeline.extraction.plan import results_folder, stage_fingerprint
 from m4c.pipeline.extraction.worker import result_key
 from m4c.pipeline.settings import PipelineSettings
-from m4c.pipeline.stages.extractor import recipe_for
+from m4c.pipeline.stages.recipes import recipe_for
 from m4c.pipeline.store.codec import encode
 from m4c.pipeline.store.manifest import FC7
 from m4c.pipeline.store.reader import Store

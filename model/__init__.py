@@ -10,17 +10,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from m4c.model.answering.ask import Answer, Model, Photo, Word
+    from m4c.model.answering.answer import Answer, Word
+    from m4c.model.answering.ask import Model, Photo
     from m4c.model.data.examples import StoreDataset
 
 __all__ = ["Answer", "Model", "Photo", "StoreDataset", "Word"]
+_HOMES = {
+    "Answer": "answering.answer",
+    "Word": "answering.answer",
+    "Model": "answering.ask",
+    "Photo": "answering.ask",
+    "StoreDataset": "data.examples",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that commands that need no PyTorch do not wait for it."""
     if name not in __all__:
         raise AttributeError(name)
-    return getattr(
-        importlib.import_module("m4c.model.data.examples" if name == "StoreDataset" else "m4c.model.answering.ask"),
-        name,
-    )
+    return getattr(importlib.import_module(f"m4c.model.{_HOMES[name]}"), name)

@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from m4c.model.answering.answer import Answer
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import writing
 from m4c.pipeline.stages.images import open_image
-
-if TYPE_CHECKING:
-    from m4c.model.answering.ask import Answer
 
 SIDE = 800  # the photo's longer side in the drawing
 PANEL, MARGIN, BADGE = 560, 28, 15  # the width of the list of answers, its margin, and the radius of a number
@@ -27,7 +24,7 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def origin(answer: "Answer") -> str:
+def origin(answer: Answer) -> str:
     """Where the answer's words came from, and the confidence."""
     sources = {word.source for word in answer.words}
     names = {"ocr": "read from the photo", "vocabulary": "from the vocabulary"}
@@ -35,7 +32,7 @@ def origin(answer: "Answer") -> str:
     return f"{where}, {answer.confidence:.0%} confident"
 
 
-def mark(image: Path | Image.Image, answers: Sequence["Answer"]) -> Image.Image:
+def mark(image: Path | Image.Image, answers: Sequence[Answer]) -> Image.Image:
     """A copy of the upright photo, `SIDE` pixels long, with each answer's words boxed in its colour and numbered."""
     photo, (width, height) = open_image(image, SIDE)
     scale = SIDE / max(width, height)
@@ -57,7 +54,7 @@ def mark(image: Path | Image.Image, answers: Sequence["Answer"]) -> Image.Image:
     return photo
 
 
-def save_drawing(image: Path, answers: Sequence["Answer"], out: Path) -> None:
+def save_drawing(image: Path, answers: Sequence[Answer], out: Path) -> None:
     """The marked photo, with the questions and answers beside it."""
     if out.suffix.lower() not in FORMATS:
         raise UserError(f"Cannot draw into {out}. End its name with {', '.join(FORMATS)}.")
@@ -72,7 +69,7 @@ def save_drawing(image: Path, answers: Sequence["Answer"], out: Path) -> None:
         drawing.save(temporary, FORMATS[out.suffix.lower()], quality=80, optimize=True)
 
 
-def _panel(answers: Sequence["Answer"]) -> Image.Image:
+def _panel(answers: Sequence[Answer]) -> Image.Image:
     left, y = MARGIN + 2 * BADGE + 14, MARGIN
     lines, badges = [], []
     for index, answer in enumerate(answers):

@@ -1,6 +1,8 @@
 """All of `params.yaml`."""
 
-from m4c.model.settings import EvaluateSettings, ModelSettings, TrainSettings
+from m4c.model.networks.settings import ModelSettings
+from m4c.model.scoring.settings import EvaluateSettings
+from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages.regions.settings import DetectorTrainSettings
 

@@ -5,7 +5,7 @@ import torch
 
 from m4c.model.networks import network_class
 from m4c.model.networks.network import Corpus, Example
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.store.records import Ocr, Record, Regions, Words
 

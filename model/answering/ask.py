@@ -5,42 +5,28 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from PIL import Image
 
-from m4c.model.networks.network import Example, Prediction
+from m4c.model.answering.answer import Answer, as_answer
+from m4c.model.drawing import save_drawing
+from m4c.model.networks.network import Example
 from m4c.model.params import Params
 from m4c.model.saved.card import model_card
 from m4c.model.saved.folder import SavedModel, check_free
 from m4c.model.scoring.evaluate import Answerer
-from m4c.model.settings import EvaluateSettings, Precision
+from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.processes import Processes
 from m4c.pipeline.base.device import choose_device
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.settings import Precision
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.table import MAX_TEXT
 from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.store.records import Record
 
 ImageSource = str | PathLike[str] | Image.Image
-
-
-@dataclass(frozen=True)
-class Word:
-    text: str
-    source: Literal["ocr", "vocabulary"]
-    box: tuple[int, int, int, int] | None
-    """For a copied word: x1, y1, x2, y2 in pixels of the upright image."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    question: str
-    answer: str
-    confidence: float
-    """From 0 to 1: the product of the chances that the model gave to its choices."""
-    words: tuple[Word, ...]
 
 
 @dataclass(frozen=True)
@@ -89,18 +75,6 @@ class Model:
         return Extractor(self.saved.recipes, self.device)
 
 
-def as_answer(question: str, prediction: Prediction, record: Record) -> Answer:
-    """Gives each copied word its box, where the record has one."""
-    ocr, words = record.ocr, []
-    for word in prediction.words:
-        box = None
-        if word.token is not None and ocr and ocr.boxes is not None and ocr.size:
-            x1, y1, x2, y2 = (round(float(edge)) for edge in ocr.boxes[word.token] * (ocr.size * 2))
-            box = x1, y1, x2, y2
-        words.append(Word(word.text, word.source, box))
-    return Answer(question, prediction.answer, prediction.confidence, tuple(words))
-
-
 def load_for_photos(source: str | PathLike[str], settings: Params) -> SavedModel:
     """Weights and vectors files that the settings name stand in for the model's own paths, which may have moved."""
     model = SavedModel.load(source)
@@ -116,7 +90,5 @@ def ask(params: Params, model: str, image: Path, questions: Sequence[str], draw:
     photo = Model(load_for_photos(model, params), params.run.device, params.evaluate.precision).read(image)
     answers = [photo.ask(question) for question in questions]
     if draw:
-        from m4c.model.drawing import save_drawing
-
         save_drawing(image, answers, draw)
     return [asdict(answer) | {"words": [asdict(word) for word in answer.words]} for answer in answers]

@@ -20,8 +20,9 @@ from m4c.pipeline.base.files import cache_dir, writing
 from m4c.pipeline.extraction.extract import extract
 from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.formats.table import Row, column_name, with_numbers
-from m4c.pipeline.stages.extractor import Extractor, is_imported
+from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.stages.images import find_images
+from m4c.pipeline.stages.recipes import is_imported
 from m4c.pipeline.store.reader import Store
 
 ADDED = ("answer", "confidence", "status")

@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from m4c.model.data.examples import Item, read_examples
 from m4c.model.networks.network import Batch, Batcher
-from m4c.model.settings import TrainSettings
 from m4c.model.training.processes import Processes
+from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.store.records import Stage
 
 MOST_WORKERS = 8

@@ -10,12 +10,15 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from m4c.model.settings import ModelSettings
-from m4c.pipeline.formats.question import Question
+from m4c.model.networks.settings import ModelSettings
+from m4c.pipeline.formats.question import UNANSWERABLE, Question
 from m4c.pipeline.store.records import Record, Stage
 
 # Tensors, which the loader pins and moves to the device, and anything else, which it leaves alone.
 Batch = dict[str, Any]
+
+# Copied as it was read, copied with its spelling corrected, one of the fixed answers, or written freely.
+Source = Literal["ocr", "corrected", "vocabulary", "generated"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Example:
 @dataclass(frozen=True)
 class AnswerWord:
     text: str
-    source: Literal["ocr", "vocabulary"]
+    source: Source
     token: int | None = None  # which of the record's OCR words was copied
 
 
@@ -36,6 +39,10 @@ class Prediction:
     answer: str
     confidence: float
     words: tuple[AnswerWord, ...]
+
+    @property
+    def status(self) -> Literal["ok", "no answer"]:
+        return "no answer" if self.answer.strip().lower() in ("", UNANSWERABLE) else "ok"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +77,8 @@ class Network(nn.Module, ABC):
     """`cls(settings, assets)` builds the layers without any download; `start` also gives them starting weights."""
 
     batcher: Batcher
+    trainable = True
+    splittable = True  # whether micro-batches give the whole batch's gradient; with batch norm they do not
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__()
@@ -93,6 +102,11 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def answer(self, batch: Batch) -> list[Prediction]:
         """One prediction for each example."""
+
+    @classmethod
+    def reads_word_vectors(cls, settings: ModelSettings) -> bool:
+        """Whether `start` looks words up in the `words` section's FastText file."""
+        return False
 
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""

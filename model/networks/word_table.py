@@ -9,7 +9,7 @@ import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from m4c.model.networks.network import Corpus
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.download import cached_download
 from m4c.pipeline.base.errors import UserError
 

@@ -16,7 +16,8 @@ from torch.overrides import TorchFunctionMode
 
 from m4c.model.networks import network_class
 from m4c.model.networks.network import Assets, Network
-from m4c.model.settings import Metric, ModelSettings
+from m4c.model.networks.settings import ModelSettings
+from m4c.model.scoring.settings import Metric
 from m4c.pipeline.base.download import hub_folder
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import file_sha256, write_json, writing

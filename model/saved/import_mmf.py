@@ -15,9 +15,9 @@ from m4c.model.networks.m4c.pretrained import LAYER, Encoder
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start import PHOC_BITS
 from m4c.model.networks.network import Assets
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel, check_free, read_config
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.settings import Section, build_settings, load_settings
 from m4c.pipeline.importers.mmf import import_data, recipes_for

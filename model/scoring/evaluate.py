@@ -16,7 +16,7 @@ from m4c.model.networks.network import Example, Network, Prediction
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel, check_features
 from m4c.model.scoring.metrics import can_spell, score
-from m4c.model.settings import EvaluateSettings, Metric
+from m4c.model.scoring.settings import EvaluateSettings, Metric
 from m4c.model.training.optimiser import autocast
 from m4c.model.training.processes import Processes, join
 from m4c.pipeline.base.device import choose_dtype

@@ -8,7 +8,7 @@ from typing import Any
 from rapidfuzz.distance import Levenshtein
 
 from m4c.model.scoring.normalise import normalise, normalise_vqa, tidy
-from m4c.model.settings import Metric
+from m4c.model.scoring.settings import Metric
 from m4c.pipeline.formats.question import Question
 
 VOTERS = 10

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from m4c.model.networks.network import Batch, Network
-from m4c.model.settings import TrainSettings
 from m4c.model.training.processes import Processes
+from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.base.device import choose_dtype
 from m4c.pipeline.base.memory import keep_freed_memory
 

@@ -5,7 +5,7 @@ import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -14,6 +14,8 @@ from m4c.pipeline.base.errors import UserError
 
 PRESETS = Path(__file__).parent.parent / "project" / "presets"
 PARAMS = Path("params.yaml")
+
+Precision = Literal["auto", "fp32", "bf16"]
 
 
 class Section(BaseModel):

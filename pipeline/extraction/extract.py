@@ -16,8 +16,9 @@ from m4c.pipeline.extraction.runner import Runner
 from m4c.pipeline.extraction.worker import Context
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages import words
-from m4c.pipeline.stages.extractor import IMPORTED, SHARED_SIDE, recipe_for
+from m4c.pipeline.stages.extractor import SHARED_SIDE
 from m4c.pipeline.stages.images import UnreadableImage, open_image
+from m4c.pipeline.stages.recipes import IMPORTED, recipe_for
 from m4c.pipeline.store.manifest import Manifest
 from m4c.pipeline.store.pulled import stage_in_dvc_cache
 from m4c.pipeline.store.records import STAGES, Recipe, Stage

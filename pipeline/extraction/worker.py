@@ -13,8 +13,9 @@ from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.base.memory import keep_freed_memory
 from m4c.pipeline.cache.results import save
 from m4c.pipeline.extraction.inputs import Source, image_digest
-from m4c.pipeline.stages.extractor import Extractor, Photo, differences, is_imported, recipe_for, settings_for
+from m4c.pipeline.stages.extractor import Extractor, Photo
 from m4c.pipeline.stages.images import UnreadableImage
+from m4c.pipeline.stages.recipes import differences, is_imported, recipe_for, settings_for
 from m4c.pipeline.store.codec import decode, encode
 from m4c.pipeline.store.manifest import FC7
 from m4c.pipeline.store.records import Ocr, Recipe, Stage

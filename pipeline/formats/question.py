@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+UNANSWERABLE = "unanswerable"  # the answer which says that the image does not say
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Question:

@@ -15,7 +15,7 @@ from m4c.pipeline.importers.mmf_features import Features, read_fc7
 from m4c.pipeline.importers.mmf_imdb import Imdb, ImdbImage, read_imdb
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages import words
-from m4c.pipeline.stages.extractor import IMPORTED, recipe_for
+from m4c.pipeline.stages.recipes import IMPORTED, recipe_for
 from m4c.pipeline.store.manifest import MANIFEST
 from m4c.pipeline.store.records import Recipe, Record, Regions, Stage
 from m4c.pipeline.store.writer import write_store

@@ -10,6 +10,8 @@ from m4c.pipeline.store.records import Ocr, Regions, Stage, Words
 PARTS: dict[Stage, type] = {"ocr": Ocr, "regions": Regions, "words": Words}
 DTYPES = {  # every other array is float32
     "lines": "<i4",
+    "pages": "<i4",
+    "page_sizes": "<i4",
     "appearance": "<f2",
     "word_appearance": "<f2",
     "grid": "<f2",

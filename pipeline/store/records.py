@@ -1,6 +1,7 @@
 """What is stored about one image.
 
 Every box is (x1, y1, x2, y2) as fractions of the upright image. Row i of every per-word array is word i of `Ocr`.
+In a document of several pages, a box is in fractions of its own page, and `size` is the first page's.
 """
 
 from dataclasses import dataclass
@@ -13,18 +14,39 @@ STAGES: tuple[Stage, ...] = ("ocr", "regions", "words")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ocr:
+class Placed:
+    """Where the rows of a stage's arrays lie."""
+
+    size: tuple[int, int] | None  # (width, height) in pixels; None if unknown
+    pages: np.ndarray | None = None  # [rows] int32, counted from 1; None for an image of one page
+    page_sizes: np.ndarray | None = None  # [pages, 2] int32: width and height; likewise
+
+    @property
+    def page_count(self) -> int:
+        return 1 if self.page_sizes is None else len(self.page_sizes)
+
+    def page_of(self, row: int) -> int:
+        return 1 if self.pages is None else int(self.pages[row])
+
+    def size_of(self, page: int) -> tuple[int, int] | None:
+        if self.page_sizes is None:
+            return self.size
+        width, height = self.page_sizes[page - 1].tolist()
+        return width, height
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ocr(Placed):
     """The words, in reading order and as printed."""
 
     tokens: list[str]
     boxes: np.ndarray | None  # [words, 4] float32; None if the words were imported without boxes
     confidences: np.ndarray  # [words] float32; 0 if the words were imported without any
-    lines: np.ndarray  # [words] int32, counted from 0
-    size: tuple[int, int] | None  # (width, height) in pixels; None if unknown
+    lines: np.ndarray  # [words] int32, counted from 0 through the whole document
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regions:
+class Regions(Placed):
     """The detector's objects, best first, and its view of each word."""
 
     boxes: np.ndarray  # [objects, 4] float32
@@ -32,7 +54,6 @@ class Regions:
     scores: np.ndarray  # [objects] float32
     appearance: np.ndarray  # [objects, width] float16
     word_appearance: np.ndarray  # [words, its own width] float16; zeros for words without boxes
-    size: tuple[int, int] | None  # (width, height) in pixels; None if unknown
     grid: np.ndarray | None = None  # [cells, its own width] float16, for LoRRA
 
 
@@ -42,6 +63,7 @@ class Words:
 
     fasttext: np.ndarray  # [words, 300] float32
     phoc: np.ndarray  # [words, 76] uint8: 604 bits through `np.packbits`
+    extra: np.ndarray | None = None  # [words, width] float32: those of `words.features`, side by side
 
 
 @dataclass(frozen=True, kw_only=True)

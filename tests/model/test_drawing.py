@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from m4c.model.answering.ask import Answer, Word
+from m4c.model.answering.answer import Answer, Word
 from m4c.model.drawing import PANEL, SIDE, colour, mark, save_drawing
 from m4c.pipeline.base.errors import UserError
 from tests.model.tiny import QUESTIONS

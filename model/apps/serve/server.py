@@ -16,7 +16,8 @@ from typing import Any
 from jinja2 import Template
 from PIL import Image
 
-from m4c.model.answering.ask import Answer, Model, load_for_photos
+from m4c.model.answering.answer import Answer
+from m4c.model.answering.ask import Model, load_for_photos
 from m4c.model.drawing import colour, mark, origin
 from m4c.model.params import Params
 from m4c.pipeline.base.errors import UserError, say

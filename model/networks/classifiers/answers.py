@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from m4c.model.networks.answers_file import read_answers
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.metrics import VOTERS, soft_vote
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.formats.question import Question
 

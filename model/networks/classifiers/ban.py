@@ -8,7 +8,7 @@ from m4c.model.networks.classifiers.counter import OBJECTS, Counter
 from m4c.model.networks.classifiers.layers import NormedLinear, Recurrent, fc, masked_softmax
 from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Assets, Batch
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 
 
 class Ban(Classifier):

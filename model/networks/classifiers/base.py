@@ -16,9 +16,9 @@ from m4c.model.networks.classifiers.batcher import ClassifierBatcher
 from m4c.model.networks.classifiers.layers import RegionInput
 from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import AnswerWord, Assets, Batch, Corpus, Network, Prediction
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import SPECIALS, word_table, word_tokenizer
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.store.records import Stage
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from m4c.model.networks.classifiers.answers import answer_worth
 from m4c.model.networks.network import Assets, Batch, Example
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Regions
 

@@ -15,8 +15,8 @@ from m4c.model.networks.classifiers.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifiers.batcher import ClassifierBatcher, pad
 from m4c.model.networks.classifiers.layers import Attention, Recurrent, fc, masked_softmax, weighted_sum
 from m4c.model.networks.network import AnswerWord, Assets, Batch, Corpus, Example
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.store.records import Stage

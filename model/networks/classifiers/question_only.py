@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from m4c.model.networks.classifiers.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifiers.layers import Recurrent
 from m4c.model.networks.network import Assets, Batch, Corpus
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.store.records import Stage
 
 

@@ -8,7 +8,7 @@ from m4c.model.networks.classifiers.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifiers.layers import BatchNorm, Recurrent, linear_of_pair, weighted_sum
 from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Assets, Batch
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 
 
 class Ramen(Classifier):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from m4c.model.networks.classifiers.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifiers.layers import BatchNorm, Recurrent, weighted_sum
 from m4c.model.networks.network import Assets, Batch
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 
 
 class RelationNetwork(Classifier):

@@ -15,7 +15,7 @@ from m4c.model.networks.m4c.targets import Target, any_right_target, lattice, pa
 from m4c.model.networks.m4c.vocabulary import START, bare, splitter
 from m4c.model.networks.m4c.words import Speller, Word, stand_ins
 from m4c.model.networks.network import Assets, Batch, Example
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.store.records import Record

@@ -21,7 +21,7 @@ from m4c.model.networks.m4c.transformer import HIDDEN, Cache, Rows, Transformer
 from m4c.model.networks.m4c.vocabulary import build_lexicon, build_vocabulary
 from m4c.model.networks.m4c.words import CAUTION, MOST_EDITS
 from m4c.model.networks.network import Assets, Batch, Corpus, Network, Prediction
-from m4c.model.settings import ModelSettings
+from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.store.records import Stage
 
 

@@ -12,8 +12,8 @@ from m4c.model.networks.m4c.pretrained import Encoder, embedding_weights, layer_
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.vocabulary import build_lexicon, build_vocabulary
 from m4c.model.networks.network import Assets, Corpus
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import WIDTH, word_table, word_tokenizer
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from m4c.model.networks.answers_file import SPECIALS, read_answers
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.formats.question import Question
 

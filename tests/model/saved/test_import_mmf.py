@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from PIL import Image
 
 from m4c.model.saved.folder import SavedModel
-from m4c.pipeline.stages.extractor import settings_for
+from m4c.pipeline.stages.recipes import settings_for
 from m4c.pipeline.stages.words import sources
 from tests import mmf_files
 from tests.detectors import as_options, tiny_rcnn

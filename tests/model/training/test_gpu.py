@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from m4c.model.data.loader import to_device
 from m4c.model.saved.folder import SavedModel
-from m4c.model.settings import TrainSettings
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.processes import Processes
+from m4c.model.training.settings import TrainSettings
 from tests.model.golden_m4c import tiny_examples, tiny_network
 from tests.model.tiny import tiny_data, tiny_model
 

@@ -15,7 +15,8 @@ from PIL import Image
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.extraction import plan
-from m4c.pipeline.stages.extractor import Extractor, settings_for
+from m4c.pipeline.stages.extractor import Extractor
+from m4c.pipeline.stages.recipes import settings_for
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import STAGES
 from tests.conftest import ROOT

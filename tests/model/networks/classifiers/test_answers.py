@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from m4c.model.networks.classifiers.answers import answer_vocabulary, answer_worth
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.metrics import accuracy
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.formats.question import Question
 

@@ -9,8 +9,8 @@ from benchmarks import plain_classifiers
 from benchmarks.classifiers import published_network
 from m4c.model.networks.classifiers.lorra import Lorra
 from m4c.model.networks.network import AnswerWord, Assets, Example
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import word_tokenizer
-from m4c.model.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Record
 from tests.classifiers import ALL, SIX, WIDTH, corpus, examples, tiny_network, training_batch

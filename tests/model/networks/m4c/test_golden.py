@@ -15,9 +15,9 @@ from m4c.model.networks.m4c.vocabulary import END
 from m4c.model.networks.network import Assets
 from m4c.model.scoring import metrics
 from m4c.model.scoring.normalise import normalise
-from m4c.model.settings import TrainSettings
 from m4c.model.training.optimiser import Optimiser, rate
 from m4c.model.training.processes import Processes
+from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.base.text import simple_word
 from tests.model.golden_m4c import tiny_examples, tiny_network
 

@@ -21,11 +21,12 @@ from m4c.model.networks.m4c.targets import any_right_target, lattice, sequences
 from m4c.model.networks.m4c.vocabulary import END, START, build_vocabulary
 from m4c.model.networks.m4c.words import Speller
 from m4c.model.networks.network import Corpus, Example
+from m4c.model.networks.settings import ModelSettings
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
 from m4c.model.scoring.evaluate import Answerer
 from m4c.model.scoring.metrics import score
-from m4c.model.settings import EvaluateSettings, ModelSettings
+from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.processes import Processes
 from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.formats.question import Question

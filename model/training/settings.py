@@ -1,40 +1,10 @@
-"""The `model`, `train` and `evaluate` sections of `params.yaml`. Importing them loads no PyTorch."""
+"""The `train` section of `params.yaml`."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from m4c.model.networks.classifiers.settings import ClassifierSettings
-from m4c.model.networks.m4c.settings import M4CSettings
-from m4c.pipeline.base.settings import Section
-
-Metric = Literal["auto", "soft", "exact", "vqa", "tdiuc"]
-Precision = Literal["auto", "fp32", "bf16"]
-
-
-class ModelSettings(Section):
-    network: Literal["m4c", "lorra", "ramen", "updn", "ban", "qcg", "rn", "mac", "question-only"] = "m4c"
-    """Which network to train."""
-    max_question: int = Field(default=32, ge=3)
-    """The most tokens read of a question."""
-    max_objects: int = Field(default=36, ge=1)
-    """The most objects read of an image, best first."""
-    max_ocr: int = Field(default=50, ge=1)
-    """The most words read of an image, in reading order."""
-    answers: int = Field(default=5000, ge=1)
-    """The size of the fixed vocabulary: the commonest words (or whole answers) of the first training file."""
-    answers_min_count: int = Field(default=2, ge=1)
-    """How many training questions must have a word (or answer) for it to enter the vocabulary."""
-    answers_file: str = ""
-    """A vocabulary to use instead, one entry a line."""
-    glove_file: str = ""
-    """For networks that read whole words: a GloVe text file, or its zip."""
-    glove_url: str = ""
-    """Where to download that file from, if none is named. With neither, words start from the FastText file."""
-    m4c: M4CSettings = M4CSettings()
-    """M4C."""
-    classifier: ClassifierSettings = ClassifierSettings()
-    """The networks that choose one whole answer: LoRRA, RAMEN and its baselines."""
+from m4c.pipeline.base.settings import Precision, Section
 
 
 class TrainSettings(Section):
@@ -82,12 +52,3 @@ class TrainSettings(Section):
     """auto is bf16 where the hardware has it, else fp32."""
     checkpoint_seconds: float = Field(default=120, ge=0)
     """How often the state is saved for resuming."""
-
-
-class EvaluateSettings(Section):
-    metric: Metric = "auto"
-    """auto is the model's own metric, or TextVQA's soft vote for ten answers and exact match otherwise."""
-    batch_size: int = Field(default=64, ge=1)
-    """Questions answered at a time."""
-    precision: Precision = "auto"
-    """auto is bf16 where the hardware has it, else fp32."""

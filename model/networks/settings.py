@@ -1,0 +1,34 @@
+"""The `model` section of `params.yaml`. Importing it loads no PyTorch."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from m4c.model.networks.classifiers.settings import ClassifierSettings
+from m4c.model.networks.m4c.settings import M4CSettings
+from m4c.pipeline.base.settings import Section
+
+
+class ModelSettings(Section):
+    network: Literal["m4c", "lorra", "ramen", "updn", "ban", "qcg", "rn", "mac", "question-only"] = "m4c"
+    """Which network to train."""
+    max_question: int = Field(default=32, ge=3)
+    """The most tokens read of a question."""
+    max_objects: int = Field(default=36, ge=1)
+    """The most objects read of an image, best first."""
+    max_ocr: int = Field(default=50, ge=1)
+    """The most words read of an image, in reading order."""
+    answers: int = Field(default=5000, ge=1)
+    """The size of the fixed vocabulary: the commonest words (or whole answers) of the first training file."""
+    answers_min_count: int = Field(default=2, ge=1)
+    """How many training questions must have a word (or answer) for it to enter the vocabulary."""
+    answers_file: str = ""
+    """A vocabulary to use instead, one entry a line."""
+    glove_file: str = ""
+    """For networks that read whole words: a GloVe text file, or its zip."""
+    glove_url: str = ""
+    """Where to download that file from, if none is named. With neither, words start from the FastText file."""
+    m4c: M4CSettings = M4CSettings()
+    """M4C."""
+    classifier: ClassifierSettings = ClassifierSettings()
+    """The networks that choose one whole answer: LoRRA, RAMEN and its baselines."""

@@ -1,0 +1,18 @@
+"""The `evaluate` section of `params.yaml`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from m4c.pipeline.base.settings import Precision, Section
+
+Metric = Literal["auto", "soft", "exact", "vqa", "tdiuc"]
+
+
+class EvaluateSettings(Section):
+    metric: Metric = "auto"
+    """auto is the model's own metric, or TextVQA's soft vote for ten answers and exact match otherwise."""
+    batch_size: int = Field(default=64, ge=1)
+    """Questions answered at a time."""
+    precision: Precision = "auto"
+    """auto is bf16 where the hardware has it, else fp32."""
