@@ -1,14 +1,24 @@
 """Chooses where and in what precision to compute."""
 
-from typing import Literal
-
-import torch
+from typing import TYPE_CHECKING, Literal
 
 from m4c.pipeline.base.errors import UserError
 
+if TYPE_CHECKING:
+    import torch  # which takes seconds, so only the functions that need it import it
 
-def choose_device(name: str = "auto") -> torch.device:
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity mask and its container's CPU quota."""
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
+def choose_device(name: str = "auto") -> "torch.device":
     """`auto` is a GPU where there is one, else the CPU."""
+    import torch
+
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -20,8 +30,10 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
-def choose_dtype(precision: Literal["auto", "fp32", "bf16"], device: torch.device) -> torch.dtype:
+def choose_dtype(precision: Literal["auto", "fp32", "bf16"], device: "torch.device") -> "torch.dtype":
     """`auto` is bfloat16 only where the hardware has instructions for it: emulated, it is slower than float32."""
+    import torch
+
     if precision != "auto":
         return torch.bfloat16 if precision == "bf16" else torch.float32
     if device.type == "cuda":

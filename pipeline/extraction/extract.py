@@ -38,10 +38,13 @@ def extract(
     replace: bool = False,
     names: Collection[str] | None = None,
     rotations: Path | None = None,
+    stages: Collection[Stage] | None = None,
 ) -> dict[str, Any]:
     """Make `out` hold exactly the images in `images` (or the rows of `ocr_from`), or those of them in `names`."""
     has_ocr = bool(ocr_from) or (images is not None and settings.ocr.engine != "none")
     on = {"ocr": has_ocr, "regions": images is not None and settings.regions.detector != "none", "words": has_ocr}
+    on = {stage: possible and (stages is None or stage in stages) for stage, possible in on.items()}
+    has_ocr = on["ocr"]
     if not any(on.values()):
         raise UserError("There is nothing to extract. Give --ocr-from, or --images with an OCR engine or a detector.")
     asked = [only] if only else list(STAGES)

@@ -41,6 +41,11 @@ class Manifest:
         """Key -> the checksum of its shard."""
         return {key: checksum for checksum, contents in self.shards.items() for key in contents}
 
+    def value_digest(self, name: str) -> str:
+        """The hash of an image's record."""
+        key = self.images[name]
+        return self.shards[self.places[key]][key]
+
     def to_bytes(self) -> bytes:
         body = {name: getattr(self, name) for name in self.__dataclass_fields__}
         body["recipe"] = self.recipe and vars(self.recipe)

@@ -9,6 +9,7 @@ import numpy as np
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.store.codec import PARTS, decode
+from m4c.pipeline.store.keys import ResultKey
 from m4c.pipeline.store.manifest import FC7, MANIFEST, Manifest, read_manifest
 from m4c.pipeline.store.records import STAGES, Recipe, Record, Stage
 from m4c.pipeline.store.shards import Shard, is_intact, open_shard, shard_path
@@ -60,6 +61,20 @@ class Store:
             if manifest := self.manifests.get(stage):
                 parts[stage] = PARTS[stage](**self._fields(stage, manifest.images[name]))
         return Record(**parts)
+
+    def content_id(self, name: str) -> str:
+        """Equal for equal images, whatever their names or stores: the `image_hash`, or else a hash of the record."""
+        return self.image_hash(name) or fingerprint(
+            [one.value_digest(name) for stage, one in self.manifests.items() if stage != "words"]
+        )
+
+    def image_hash(self, name: str) -> str:
+        """The `image_hash` of the file that the record was made from. Empty if it was imported without one."""
+        return ResultKey.parse(self._images[name]).image
+
+    def degrees(self, name: str) -> int:
+        """How far the image was turned, counter-clockwise, before it was read."""
+        return ResultKey.parse(self._images[name]).degrees
 
     def fc7(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The weight and bias of the detector's layer after the stored appearance, if it has one."""
