@@ -8,7 +8,8 @@ from pathlib import Path
 from torch.utils.data import Dataset
 
 from m4c.model.networks.network import Example
-from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.store.reader import Store
@@ -41,18 +42,29 @@ class StoreDataset(Dataset[Example]):
         return Example(question, self.store.read(question.image, self.stages))
 
 
-def answerable(questions: Sequence[Question], store: Store) -> list[Question]:
-    """The questions whose image is in the store."""
-    images = {question.image for question in questions}
-    lacking = sorted(image for image in images if image not in store)
-    absent = [image for image in lacking if image not in store.failures]
-    if len(absent) > max(1, MOST_ABSENT * len(images)) or 2 * len(lacking) > len(images):
-        example = f" Its names look like {store.names[0]!r}." if len(store) else ""
+def match_images(questions: Sequence[Question], store: Store) -> list[Question]:
+    """Every question, with its image spelled as in the store. Absent images are named, and too many are an error."""
+    matches = match_names((question.image for question in questions), [*store.names, *store.failures])
+    absent, named = len(matches.missing), len(matches.missing) + len(matches.found)
+    unreadable = [name for name in matches.found.values() if name in store.failures]
+    lacks = f"The store {store.path} lacks {absent:,} of the {named:,} images that the questions name"
+    if absent > max(1, MOST_ABSENT * named) or 2 * absent > named:
         raise UserError(
-            f"The store {store.path} lacks {len(lacking)} of the {len(images)} images that the questions name, such as "
-            f"{(absent or lacking)[0]!r}.{example} Extract those images, or name the right store with --features."
+            f"{lacks}: {matches.describe_missing()}. Extract those images, or name the right store with --features."
         )
-    return [question for question in questions if question.image in store]
+    if 2 * (absent + len(unreadable)) > named:
+        raise UserError(
+            f"{len(unreadable):,} of the {named:,} images that the questions name could not be read, such as "
+            f"{unreadable[0]!r}: {store.failures[unreadable[0]]}. Replace them, and run `m4c extract` again."
+        )
+    if absent:
+        say(f"{lacks}: {matches.describe_missing()}.")
+    return matches.renamed(questions)
+
+
+def answerable(questions: Sequence[Question], store: Store) -> list[Question]:
+    """The questions whose image is in the store, spelled as it is there."""
+    return [question for question in match_images(questions, store) if question.image in store]
 
 
 def read_examples(items: Sequence[Item], stages: Sequence[Stage]) -> list[Example]:

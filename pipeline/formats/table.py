@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.guard import unguarded
 
 MAX_TEXT = 10_000  # characters in a question, an answer, a word or a name
 TITLE_LINES = 30  # how far down a CSV file's header may stand
@@ -155,7 +156,7 @@ def _csv_rows(path: Path, text: str, header: Sequence[Sequence[str]]) -> Iterato
     line = header_line + 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = [unguarded(cell.strip()) for cell in cells]
             if any(cells[len(names) :]):
                 raise csv.Error(f"there are {len(cells)} cells under {len(names)} columns")
             if any(cells) and cells[: len(names)] != names:  # joined files repeat their header
@@ -173,7 +174,8 @@ def _find_header(path: Path, file: io.StringIO, header: Sequence[Sequence[str]])
     for number, line in enumerate(islice(file, TITLE_LINES), 1):
         for delimiter in ",;\t|":
             names = [
-                name.strip() for name in next(csv.reader([line[:MAX_TEXT]], delimiter=delimiter, skipinitialspace=True))
+                unguarded(name.strip())
+                for name in next(csv.reader([line[:MAX_TEXT]], delimiter=delimiter, skipinitialspace=True))
             ]
             if all(set(choices).intersection(map(column_name, names)) for choices in header):
                 while not names[-1]:
