@@ -14,7 +14,8 @@ from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.formats.table import BadRow, Row, as_text, by_column, image_name, read_table
 from m4c.pipeline.store.records import Ocr
 
-MAX_WORDS = 10_000  # an image
+MAX_WORDS = 10_000  # a page
+MAX_DOCUMENT_WORDS = 300_000
 MAX_WORD_LENGTH = 1000
 
 

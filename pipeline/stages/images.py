@@ -1,37 +1,66 @@
 """Finds and decodes images, for every caller."""
 
+import io
 import math
 import os
-import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.stages import pdf
+from m4c.pipeline.stages.quiet import no_warnings
 
 pillow_heif.register_heif_opener()
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif")
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF")  # not all of Pillow's: some of them run programs
-MAX_PIXELS = 150_000_000
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".pdf",
+)
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")  # some of Pillow's others run programs
+MAX_PIXELS = 150_000_000  # a page
+MAX_PAGES = 500
+NEW_SUBFILE_TYPE, ORIENTATION = 254, 274  # TIFF and Exif tags
+
+ImageSource = Path | bytes | Image.Image
 
 
 class UnreadableImage(UserError):
     def __init__(self, source: object, reason: str) -> None:
-        super().__init__(source, reason)
+        super().__init__(source if isinstance(source, Path | str) else "the image", reason)
         self.reason = reason
 
     def __str__(self) -> str:
         return f"Cannot read {self.args[0]}: {self.reason}."
 
 
-def find_images(folder: Path) -> dict[str, Path]:
-    """Name -> file, sorted. A name is the path below `folder`. Links are followed; hidden files and folders are not."""
+def find_images(folder: Path, skipped: Counter[str] | None = None) -> dict[str, Path]:
+    """Name -> file, sorted. A name is the path below `folder`. Links are followed; hidden files and folders are not.
+
+    What is passed over is counted in `skipped`, by type.
+    """
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the folder that holds the images.")
     found: dict[str, Path] = {}
+    skipped = Counter() if skipped is None else skipped
 
     def walk(here: Path, prefix: str, above: frozenset[Path]) -> None:
         if (real := here.resolve()) in above:  # a link back up the tree
@@ -40,11 +69,14 @@ def find_images(folder: Path) -> dict[str, Path]:
             if entry.name.startswith("."):
                 continue
             name = prefix + os.fsencode(entry.name).decode(errors="replace")  # names go into JSON
-            if entry.is_dir():
+            kind = _kind(entry)
+            if kind == "folder":
                 walk(here / entry.name, name + "/", above | {real})
-            elif name.lower().endswith(SUFFIXES) and (entry.is_file() or entry.is_symlink()):
-                if name in found:
-                    raise UserError(f"Two files in {folder} are called {name} once read as UTF-8. Rename one.")
+            elif kind not in SUFFIXES:
+                skipped[kind] += 1
+            elif name in found:
+                raise UserError(f"Two files in {folder} are called {name} once read as UTF-8. Rename one.")
+            else:
                 found[name] = here / entry.name
 
     try:
@@ -54,18 +86,66 @@ def find_images(folder: Path) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
-def open_image(source: Path | Image.Image, max_side: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
-    """The upright RGB image and its true size. A large JPEG comes smaller, but its long side is at least `max_side`."""
+def _kind(entry: os.DirEntry[str]) -> str:
+    """A link that leads nowhere counts by its suffix, so that it is named when it fails to open."""
+    with suppress(OSError):
+        if entry.is_dir():
+            return "folder"
+        if not entry.is_file() and entry.stat():
+            return "pipe or device"  # reading one may never end
+    return os.path.splitext(entry.name)[1].lower() or "no suffix"
+
+
+def count_pages(source: ImageSource) -> int:
+    """Only PDF and TIFF files have several. Of an animation or a burst of photos, the first picture is read."""
+    if isinstance(source, Image.Image):
+        return 1
+    with _decoding(source):
+        if is_pdf(source):
+            pages = pdf.count_pages(source)
+        else:
+            with _open(source) as image:
+                pages = len(list(islice(_pages(image), MAX_PAGES + 1)))
+    if pages > MAX_PAGES:
+        raise UnreadableImage(source, f"it has more than {MAX_PAGES} pages; split it into several files")
+    return pages
+
+
+def open_image(source: ImageSource, max_side: int | None = None, page: int = 1) -> tuple[Image.Image, tuple[int, int]]:
+    """The upright RGB image and its true size. A large JPEG comes smaller, but its long side is at least `max_side`.
+
+    Oblong pixels, as in a fax, are made square. The true size still counts the file's own.
+    """
+    with _decoding(source):
+        if isinstance(source, Image.Image):
+            return _decode(source, None)
+        if is_pdf(source):
+            drawn = pdf.render(source, page)
+            return drawn, drawn.size
+        with _open(source) as image:
+            next(islice(_pages(image), page - 1, None))
+            return _decode(image, max_side)
+
+
+def is_pdf(source: Path | bytes) -> bool:
+    """By content. Viewers let some text come before the header; an image would have a zero byte there."""
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        before, header, _ = file.read(1024).partition(b"%PDF-")
+    return bool(header) and b"\0" not in before
+
+
+@contextmanager
+def _decoding(source: ImageSource) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of odd metadata, and of sizes below our own limit
-            if isinstance(source, Image.Image):
-                return _decode(source, None)
-            with Image.open(source, formats=FORMATS) as image:
-                return _decode(image, max_side)
+        with no_warnings():  # of odd metadata, and of sizes below our own limit
+            yield
+        return
+    except pdf.BadPdf as error:
+        reason = str(error)
     except Image.DecompressionBombError:
         reason = f"it has more than {MAX_PIXELS // 10**6} megapixels; make it smaller"
     except UnidentifiedImageError:
-        reason = "it is not a JPEG, PNG, WebP, TIFF, BMP, GIF or HEIC image"
+        reason = "it is not a JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP, GIF or PDF file"
     except MemoryError:
         reason = "there is not enough memory to decode it"
     except Exception as error:  # decoders raise every kind of error on damaged files
@@ -73,16 +153,46 @@ def open_image(source: Path | Image.Image, max_side: int | None = None) -> tuple
     raise UnreadableImage(source, reason)
 
 
+def _open(source: Path | bytes) -> Image.Image:
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+
+
+def _pages(image: Image.Image) -> Iterator[None]:
+    """Move `image` to each of its pages in turn."""
+    yield
+    if isinstance(image, TiffImageFile):
+        for _ in islice(ImageSequence.Iterator(image), 1, None):
+            if not image.tag_v2.get(NEW_SUBFILE_TYPE, 0) & 0b101:  # neither a thumbnail nor a mask
+                yield
+
+
 def _decode(image: Image.Image, max_side: int | None) -> tuple[Image.Image, tuple[int, int]]:
     width, height = image.size
-    if width * height > MAX_PIXELS:
+    across, down = _stretch(image)
+    if width * across * height * down > MAX_PIXELS:
         raise Image.DecompressionBombError
     if max_side:
         scale = max_side / max(width, height)
         image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
     drafted = image.size
-    upright = ImageOps.exif_transpose(image)
-    return _to_rgb(upright), (width, height) if upright.size == drafted else (height, width)
+    sideways = image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
+    upright = _to_rgb(ImageOps.exif_transpose(image))
+    if upright.size != drafted:
+        width, height = height, width
+    if across != down:
+        across, down = (down, across) if sideways else (across, down)
+        upright = upright.resize((round(upright.width * across), round(upright.height * down)))
+    return upright, (width, height)
+
+
+def _stretch(image: Image.Image) -> tuple[float, float]:
+    """By how much the width and the height must grow to make the pixels square."""
+    with suppress(TypeError, ValueError, ZeroDivisionError):
+        across, down = map(float, image.info.get("dpi", ()))
+        finer, coarser = max(across, down), min(across, down)
+        if coarser >= 50 and 1.1 < finer / coarser < 4.5:  # anything else is no scanner's, but a careless program's
+            return finer / across, finer / down
+    return 1, 1
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

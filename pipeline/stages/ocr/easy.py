@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 import zipfile
 from importlib import metadata
 from itertools import pairwise
@@ -16,21 +15,26 @@ from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import cache_dir, writing
 from m4c.pipeline.stages.ocr.layout import Strip, Word, arrange
 from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.quiet import no_warnings
 from m4c.pipeline.store.records import Ocr
 
 
-def identity(settings: OcrSettings) -> dict[str, Any]:
-    """The version and the languages fix the weights: EasyOCR loads only files whose checksums it lists."""
-    try:
-        release = metadata.version("easyocr")
-    except metadata.PackageNotFoundError:
-        raise UserError("ocr.engine is easy, but EasyOCR is not installed. Run: pip install easyocr") from None
-    if settings.file and not Path(settings.file).is_dir():
-        raise UserError(f"ocr.file is {settings.file}, which is not a folder. Give the one with EasyOCR's .pth files.")
-    return {"version": 1, "easyocr": release, "languages": sorted(set(settings.languages))}
-
-
 class Engine:
+    uses_torch = True
+
+    @classmethod
+    def identity(cls, settings: OcrSettings) -> dict[str, Any]:
+        """The version and the languages fix the weights: EasyOCR loads only files whose checksums it lists."""
+        try:
+            release = metadata.version("easyocr")
+        except metadata.PackageNotFoundError:
+            raise UserError("ocr.engine is easy, but EasyOCR is not installed. Run: pip install easyocr") from None
+        if settings.file and not Path(settings.file).is_dir():
+            raise UserError(
+                f"ocr.file is {settings.file}, which is not a folder. Give the one with EasyOCR's .pth files."
+            )
+        return {"version": 2, "easyocr": release, "languages": sorted(set(settings.languages))}
+
     def __init__(self, settings: OcrSettings, device: str, threads: int) -> None:
         import torch
 
@@ -49,7 +53,7 @@ class Engine:
         if min(image.size) * min(1, side / max(image.size)) < 4:  # too thin to hold text, and EasyOCR would raise
             return arrange([], image.size)
         grey, found = np.asarray(image.convert("L")), []
-        with warnings.catch_warnings(action="ignore"):  # about its use of PyTorch, for every word
+        with no_warnings():  # about its use of PyTorch, for every word
             [level], [tilted] = self._reader.detect(np.asarray(image), canvas_size=side, width_ths=0, reformat=False)
             for corners, text, confidence in self._reader.recognize(grey, level, tilted, reformat=False):
                 a, b, c, d = np.array(corners, float)  # clockwise from the top left
@@ -70,6 +74,9 @@ class Engine:
         return [result[1:] for result in self._reader.recognize(grey, [], [corners], reformat=False)]
 
 
+identity = Engine.identity
+
+
 def _words(text: str, confidence: float, least: float) -> list[Word]:
     """A box that holds several words is shared out by their letters."""
     # EasyOCR gives the product of n characters' confidences to the power 2 / sqrt(n). Their mean is fair to long words.
@@ -79,7 +86,7 @@ def _words(text: str, confidence: float, least: float) -> list[Word]:
 
 
 def _open_reader(settings: OcrSettings, device: str) -> Any:
-    languages = identity(settings)["languages"]
+    languages = Engine.identity(settings)["languages"]
     import easyocr
 
     os.environ.pop("LRU_CACHE_CAPACITY", None)  # its import sets this to 1, which slows all of PyTorch's convolutions
@@ -99,7 +106,7 @@ def _open_reader(settings: OcrSettings, device: str) -> Any:
             raise UserError(f"{folder} lacks {model['filename']}. Unzip {model['url']} there, or leave ocr.file empty.")
         _fetch(model["url"], folder / model["filename"])
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with no_warnings():
             return easyocr.Reader(languages, gpu=device, **options)
     except FileNotFoundError as error:  # what it raises for a wrong checksum, before it would unpickle the file
         cause = str(error).removesuffix(" and downloads disabled")

@@ -33,10 +33,6 @@ MOST_STRIPS = 2000  # a dense page has a few hundred; past this, the smallest ar
 Reading = tuple[Strip, list[Word]]
 
 
-def identity(settings: OcrSettings) -> dict[str, Any]:
-    return {"version": 1, "weights": {part: remembered_sha256(path) for part, path in weights(settings).items()}}
-
-
 def weights(settings: OcrSettings) -> dict[str, Path]:
     package = find_spec("rapidocr")
     assert package and package.origin
@@ -50,6 +46,12 @@ def weights(settings: OcrSettings) -> dict[str, Path]:
 
 
 class Engine:
+    uses_torch = False
+
+    @classmethod
+    def identity(cls, settings: OcrSettings) -> dict[str, Any]:
+        return {"version": 2, "weights": {part: remembered_sha256(path) for part, path in weights(settings).items()}}
+
     def __init__(self, settings: OcrSettings, device: str, threads: int) -> None:
         cv2.setNumThreads(threads)
         self._settings, self._runtime = settings, (device, threads)
@@ -105,6 +107,9 @@ class Engine:
     def _flipper(self) -> Network:
         """Gives the chances that a strip is upright, and upside down."""
         return load_network(self._files["flipper"], *self._runtime)
+
+
+identity = Engine.identity
 
 
 def find_strips(heat: np.ndarray) -> list[Strip]:

@@ -1,6 +1,6 @@
 """The `ocr` section of the settings."""
 
-from typing import Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -8,8 +8,9 @@ from m4c.pipeline.base.settings import Section
 
 
 class OcrSettings(Section):
-    engine: Literal["rapid", "easy", "none"] = "rapid"
-    """rapid (RapidOCR's models), easy (EasyOCR) or none. Imported OCR files take its place."""
+    engine: str = "rapid"
+    """rapid (RapidOCR's models), easy (EasyOCR), none, or your own as module:Class. Imported OCR files take its
+    place."""
     languages: list[str] = Field(default=["en"], min_length=1)
     """EasyOCR's language codes: ["en"], or several that share a script, such as ["en", "fr", "de", "es"]. RapidOCR's
     one model reads all of its languages."""
@@ -19,3 +20,5 @@ class OcrSettings(Section):
     """Text is looked for at no more than this many pixels along the longer side. Raise it for small print."""
     min_confidence: float = Field(default=0.5, ge=0, le=1)
     """Text read with less confidence is dropped."""
+    options: dict[str, Any] = Field(default={})
+    """The settings of your own engine."""
