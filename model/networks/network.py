@@ -14,7 +14,7 @@ from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
 from m4c.pipeline.store.records import Record, Stage
 
-# Tensors, which the loader pins and moves to the device, and anything else, which it leaves alone.
+# The simplest form of a batch. Its tensors are moved to the device, and anything else is left alone.
 Batch = dict[str, Any]
 
 # Copied as it was read, copied with its spelling corrected, one of the fixed answers, or written freely.
@@ -69,8 +69,11 @@ class Corpus:
 class Batcher(Protocol):
     """Turns examples into a batch. It is pickled for loader workers, so it holds no weights."""
 
-    def __call__(self, examples: Sequence[Example], rng: np.random.Generator | None) -> Batch:
-        """With `rng`, a training batch: it has targets, and an int `count` by which the summed loss is divided."""
+    def __call__(self, examples: Sequence[Example], rng: np.random.Generator | None) -> Any:
+        """Gives a dict or a `TypedBatch`.
+
+        With `rng`, a training batch: it has targets, and an int `count` by which the summed loss is divided.
+        """
 
 
 class Network(nn.Module, ABC):
@@ -96,11 +99,11 @@ class Network(nn.Module, ABC):
         """A network that is ready to train."""
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Any) -> Tensor:
         """The loss, summed over the batch in float32."""
 
     @abstractmethod
-    def answer(self, batch: Batch) -> list[Prediction]:
+    def answer(self, batch: Any) -> list[Prediction]:
         """One prediction for each example."""
 
     @classmethod
