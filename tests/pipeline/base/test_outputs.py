@@ -3,14 +3,16 @@ import json
 import os
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.outputs import RECEIPT, check_output, is_ours, output_file, output_folder, published
+from m4c.pipeline.base.outputs import check_output, claimed, is_ours, output_file, output_folder, published
 
 DATA = Path(__file__).parents[2] / "data"
+RECEIPT = ".m4c-files.json"
 
 
 def contents(folder):
@@ -103,12 +105,27 @@ def test_a_receipt_cannot_name_files_outside_its_folder(tmp_path):
     assert contents(tmp_path) == {"precious": "same", "out/b": "new"}
 
 
-def test_a_folder_that_holds_an_input_or_is_being_written_is_refused(tmp_path):
+def test_a_folder_that_holds_an_input_is_refused(tmp_path):
     publish(tmp_path, {"q.csv": "old"})
     with pytest.raises(UserError, match="this command reads"):
         publish(tmp_path, {"other": "new"}, reads=[tmp_path / "q.csv"])
-    with output_folder(tmp_path), pytest.raises(UserError, match="Another run is writing"):
-        publish(tmp_path, {"q.csv": "second"})
+
+
+def test_a_claimed_folder_is_refused_to_others_before_and_after_it_exists(tmp_path):
+    folder = tmp_path / "out"
+    for turn in ("first", "second"):
+        with claimed(folder), ThreadPoolExecutor() as other:
+            for _ in range(2):
+                with pytest.raises(UserError, match="Another run is writing"):
+                    other.submit(publish, folder, {"a": "theirs"}).result()
+                publish(folder, {"a": turn})
+        assert contents(tmp_path) == {"out/a": turn}
+
+
+def test_outputs_of_two_kinds_share_a_folder(tmp_path):
+    publish(tmp_path, {"a": "one"}, kind="model")
+    publish(tmp_path, {"b": "two"})
+    assert (tmp_path / "a").read_text() == "one"
 
 
 @pytest.mark.parametrize("renames", range(5))
