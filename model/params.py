@@ -3,6 +3,7 @@
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.settings import TrainSettings
+from m4c.pipeline.base.parts import is_own
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages.regions.settings import DetectorTrainSettings
 
@@ -16,3 +17,9 @@ class Params(PipelineSettings):
     """Scoring it."""
     train_detector: DetectorTrainSettings = DetectorTrainSettings()
     """The `train-detector` command."""
+
+
+def named_parts(params: Params) -> list[str]:
+    """The classes that the user has named, and that a saved model may therefore import."""
+    names = [params.model.network, params.ocr.engine, params.regions.detector, *params.words.features]
+    return [*filter(is_own, names), *params.run.parts]

@@ -1,5 +1,7 @@
 """The pipeline's sections of `params.yaml`. Importing them loads no engine."""
 
+from pydantic import Field
+
 from m4c.pipeline.base.settings import Section
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.stages.ocr.settings import OcrSettings
@@ -14,6 +16,8 @@ class RunSettings(Section):
     """The address of a dask scheduler whose workers share this folder and the cache; empty for this machine."""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
+    parts: list[str] = Field(default=[])
+    """Classes, as module:Class, that a saved model may import although no other setting names them."""
 
 
 class PipelineSettings(Section):

@@ -1,23 +1,26 @@
 """The networks, by the name that `model.network` gives."""
 
-import pkgutil
 from typing import TYPE_CHECKING
+
+from m4c.pipeline.base.parts import part_class
 
 if TYPE_CHECKING:
     from m4c.model.networks.network import Network
 
 NETWORKS = {
-    "m4c": "m4c.network:M4C",
-    "lorra": "classifiers.lorra:Lorra",
-    "ramen": "classifiers.ramen:Ramen",
-    "updn": "classifiers.updn:UpDn",
-    "ban": "classifiers.ban:Ban",
-    "qcg": "classifiers.qcg:Qcg",
-    "rn": "classifiers.rn:RelationNetwork",
-    "mac": "classifiers.mac:Mac",
-    "question-only": "classifiers.question_only:QuestionOnly",
+    "m4c": "m4c.model.networks.m4c.network:M4C",
+    "lorra": "m4c.model.networks.classifiers.lorra:Lorra",
+    "ramen": "m4c.model.networks.classifiers.ramen:Ramen",
+    "updn": "m4c.model.networks.classifiers.updn:UpDn",
+    "ban": "m4c.model.networks.classifiers.ban:Ban",
+    "qcg": "m4c.model.networks.classifiers.qcg:Qcg",
+    "rn": "m4c.model.networks.classifiers.rn:RelationNetwork",
+    "mac": "m4c.model.networks.classifiers.mac:Mac",
+    "question-only": "m4c.model.networks.classifiers.question_only:QuestionOnly",
 }
 
 
 def network_class(name: str) -> "type[Network]":
-    return pkgutil.resolve_name(f"{__name__}.{NETWORKS[name]}")
+    from m4c.model.networks.network import Network  # which loads PyTorch
+
+    return part_class(name, NETWORKS, Network)

@@ -1,17 +1,20 @@
 """The `model` section of `params.yaml`. Importing it loads no PyTorch."""
 
-from typing import Literal
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from m4c.model.networks import NETWORKS, network_class
 from m4c.model.networks.classifiers.settings import ClassifierSettings
 from m4c.model.networks.m4c.settings import M4CSettings
+from m4c.pipeline.base.parts import check_name, with_options
 from m4c.pipeline.base.settings import Section
 
 
 class ModelSettings(Section):
-    network: Literal["m4c", "lorra", "ramen", "updn", "ban", "qcg", "rn", "mac", "question-only"] = "m4c"
-    """Which network to train."""
+    network: str = "m4c"
+    """Which network to train: m4c, lorra, ramen, updn, ban, qcg, rn, mac, question-only, or your own as
+    module:Class."""
     max_question: int = Field(default=32, ge=3)
     """The most tokens read of a question."""
     max_objects: int = Field(default=36, ge=1)
@@ -32,3 +35,21 @@ class ModelSettings(Section):
     """M4C."""
     classifier: ClassifierSettings = ClassifierSettings()
     """The networks that choose one whole answer: LoRRA, RAMEN and its baselines."""
+    options: dict[str, Any] = Field(default={})
+    """The settings of your own network."""
+
+    def unused(self) -> set[str]:
+        sections = {name for name, value in self if isinstance(value, Section)}
+        return sections - {getattr(network_class(self.network), "section", "m4c")}
+
+    def in_use(self) -> dict[str, Any]:
+        """The values that concern the chosen network."""
+        return self.model_dump(exclude=self.unused())
+
+    def completed(self) -> Self:
+        return with_options(self, self.network, lambda _: {self.network: network_class(self.network)})
+
+    @field_validator("network")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return check_name(name, NETWORKS)

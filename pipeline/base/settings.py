@@ -5,7 +5,7 @@ import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -32,6 +32,15 @@ class Section(BaseModel):
             {key: value for key, value in values.items() if value is not None} if isinstance(values, dict) else values
         )
 
+    def unused(self) -> set[str]:
+        """The settings that belong to a part that is not chosen. `params.yaml` leaves them out."""
+        return set()
+
+    def completed(self) -> Self:
+        """With every option of the user's own parts checked and spelt out. This imports those parts."""
+        sections = {name: value.completed() for name, value in self if isinstance(value, Section)}
+        return self.model_copy(update={name: new for name, new in sections.items() if new != getattr(self, name)})
+
 
 S = TypeVar("S", bound=Section)
 
@@ -44,16 +53,20 @@ def load_settings(schema: type[S], preset: str | None = None, changes: Sequence[
         values, source = _read_yaml(PARAMS), str(PARAMS)
     else:
         values, source = {}, "the defaults"
-    for change in changes:
-        key, equals, text = change.partition("=")
-        if not equals:
-            raise UserError(f"--set {change}: write it as section.key=value.")
-        value = _parse(text, f"--set {change}") if text.startswith("[") or text in ("null", "~") else text
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        values = _merge(values, value)
     source += " with --set" if changes else ""
-    return build_settings(schema, values, source), source
+    return build_settings(schema, _with_changes(values, changes), source), source
+
+
+def changed(settings: S, changes: Sequence[str], source: str = "the changed settings") -> S:
+    """A copy with each `section.key=value` applied."""
+    values = _with_changes(settings.model_dump(exclude_unset=True), changes)
+    return build_settings(type(settings), values, source)
+
+
+def merged(base: S, own: S) -> S:
+    """`base`, with the values that were set in `own`."""
+    values = _merge(base.model_dump(exclude_unset=True), own.model_dump(exclude_unset=True))
+    return build_settings(type(base), values, "the settings")
 
 
 def build_settings(schema: type[S], values: dict[str, Any], source: str) -> S:
@@ -65,8 +78,8 @@ def build_settings(schema: type[S], values: dict[str, Any], source: str) -> S:
         for problem in error.errors():
             key = ".".join(map(str, problem["loc"]))
             if problem["type"] == "extra_forbidden":
-                nearest = difflib.get_close_matches(key.lower(), list(_keys(schema)), n=1, cutoff=0)[0]
-                problems.append(f"there is no setting {key}. Did you mean {nearest}?")
+                nearest = difflib.get_close_matches(key.lower(), list(_keys(schema)), n=1, cutoff=0)
+                problems.append(f"there is no setting {key}." + (f" Did you mean {nearest[0]}?" if nearest else ""))
             elif problem["type"] == "value_error":
                 problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}")
             else:
@@ -75,30 +88,52 @@ def build_settings(schema: type[S], values: dict[str, Any], source: str) -> S:
 
 
 def to_yaml(settings: Section, indent: str = "") -> str:
-    """Every setting, under its comment."""
-    lines = []
+    """Every setting in use, under its comment."""
+    lines, unused = [], settings.unused()
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
+        if value == field.default and (name in unused or name == "options"):
+            continue
         comment = indent + "# "
         lines += textwrap.wrap(field.description or "", 118, initial_indent=comment, subsequent_indent=comment)
         if isinstance(value, Section):
             lines += [f"{indent}{name}:", to_yaml(value, indent + "  ")]
+        elif isinstance(value, dict):
+            lines += [f"{indent}{name}:", *(f"{indent}  {key}: {_as_yaml(item)}" for key, item in value.items())]
         else:
-            lines.append(f"{indent}{name}: {json.dumps(value, ensure_ascii=False)}")
+            lines.append(f"{indent}{name}: {_as_yaml(value)}")
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _read_preset(name: str) -> dict[str, Any]:
+def _as_yaml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _with_changes(values: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    for change in changes:
+        key, equals, text = change.partition("=")
+        if not equals:
+            raise UserError(f"{change}: write a setting as section.key=value.")
+        value = _parse(text, change) if text.startswith("[") or text in ("null", "~") else text
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        values = _merge(values, value)
+    return values
+
+
+def _read_preset(name: str, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A preset holds differences from the defaults, or from the presets that it names under `extends`."""
     path = Path(name) if name.lower().endswith((".yaml", ".yml")) else PRESETS / f"{name}.yaml"
     if not path.is_file():
         names = ", ".join(sorted(file.stem for file in PRESETS.glob("*.yaml")))
         raise UserError(f"There is no preset {name!r}. Give a YAML file, or one of: {names}.")
+    if path.resolve() in children:
+        raise UserError(f"The preset {name} extends itself, directly or through another. Correct its `extends`.")
     own = _read_yaml(path)
     values: dict[str, Any] = {}
     parents = own.pop("extends", None) or []
-    for parent in [parents] if isinstance(parents, str) else parents:
-        values = _merge(values, _read_preset(parent))
+    for parent in parents if isinstance(parents, list) else [parents]:
+        values = _merge(values, _read_preset(str(parent), (*children, path.resolve())))
     return _merge(values, own)
 
 

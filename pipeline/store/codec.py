@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from m4c.pipeline.store.records import Ocr, Regions, Stage, Words
+from m4c.pipeline.store.records import Ocr, Regions, Stage, Tiles, Words
 
-PARTS: dict[Stage, type] = {"ocr": Ocr, "regions": Regions, "words": Words}
+PARTS: dict[Stage, type] = {"ocr": Ocr, "regions": Regions, "words": Words, "tiles": Tiles}
 DTYPES = {  # every other array is float32
     "lines": "<i4",
     "pages": "<i4",
@@ -15,6 +15,8 @@ DTYPES = {  # every other array is float32
     "appearance": "<f2",
     "word_appearance": "<f2",
     "grid": "<f2",
+    "tokens": "<f2",
+    "cells": "<i4",
     "phoc": "u1",
 }
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Stage = Literal["ocr", "regions", "words"]
+Stage = Literal["ocr", "regions", "words", "tiles"]
 STAGES: tuple[Stage, ...] = ("ocr", "regions", "words")
 
 
@@ -43,6 +43,7 @@ class Ocr(Placed):
     boxes: np.ndarray | None  # [words, 4] float32; None if the words were imported without boxes
     confidences: np.ndarray  # [words] float32; 0 if the words were imported without any
     lines: np.ndarray  # [words] int32, counted from 0 through the whole document
+    unread: int = 0  # lines of text that were found but could not be read, where they are many
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +68,22 @@ class Words:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tiles(Placed):
+    """A vision encoder's view of each page, and of a few parts of it."""
+
+    tokens: np.ndarray  # [tiles, tokens, width] float16
+    boxes: np.ndarray  # [tiles, 4] float32
+    cells: np.ndarray  # [tiles, 2] int32: row and column, counted from 1; 0, 0 for a whole page
+
+
+@dataclass(frozen=True, kw_only=True)
 class Record:
     """One image's stages. A stage that is not stored, or was not asked for, is None."""
 
     ocr: Ocr | None = None
     regions: Regions | None = None
     words: Words | None = None
+    tiles: Tiles | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +92,20 @@ class Recipe:
 
     settings: dict[str, Any]  # the stage's section, from which a new image can be treated alike
     identity: dict[str, Any]  # equal for two stores exactly when a model may take one's features for the other's
+
+    @property
+    def imported(self) -> bool:
+        """Whether another program made the results. Any settings then only say how to come close to them."""
+        return not self.settings or self.identity.get("engine") == "imported"
+
+    def differences(self, now: "Recipe") -> str:
+        """Empty if the two have one identity."""
+        old, new = self.identity, now.identity
+        keys = [key for key in old | new if old.get(key) != new.get(key)]
+        return "; ".join(f"{key} is {new.get(key)!r}, not {old.get(key)!r}" for key in keys)
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of the engine, detector or word features that made the results."""
+        names = [self.settings.get("engine"), self.settings.get("detector"), *(self.settings.get("features") or [])]
+        return [name for name in names if name]

@@ -1,34 +1,43 @@
-"""Reads the words in an image. Each engine is one module with `identity(settings)` and `Engine`."""
+"""The `ocr` stage: the words of an image, in reading order."""
 
-from __future__ import annotations
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol
+from m4c.pipeline.base.parts import StagePart, is_own, part_class
 
 if TYPE_CHECKING:
     from PIL import Image
 
     from m4c.pipeline.stages.ocr.settings import OcrSettings
+    from m4c.pipeline.stages.pages import Document
     from m4c.pipeline.store.records import Ocr
 
-ENGINES = {"rapid": "m4c.pipeline.stages.ocr.rapid", "easy": "m4c.pipeline.stages.ocr.easy"}
+ENGINES = {
+    "rapid": "m4c.pipeline.stages.ocr.rapid:Engine",
+    "easy": "m4c.pipeline.stages.ocr.easy:Engine",
+}
 
 
-class OcrEngine(Protocol):
-    def read(self, image: Image.Image) -> Ocr:
-        """The words of an upright RGB image, in reading order."""
+class OcrEngine(StagePart, ABC):
+    @abstractmethod
+    def read(self, image: "Image.Image") -> "Ocr":
+        """The words of one upright RGB page, in reading order."""
 
 
-def identity(settings: OcrSettings) -> dict[str, Any]:
-    """All that shapes the results. Loads no model."""
-    shared = settings.model_dump(include={"engine", "side", "min_confidence"})
-    return shared | import_module(ENGINES[settings.engine]).identity(settings)
+def parts(settings: "OcrSettings") -> dict[str, type[OcrEngine]]:
+    return {settings.engine: part_class(settings.engine, ENGINES, OcrEngine)}
 
 
-def load(settings: OcrSettings, device: str, threads: int) -> OcrEngine:
-    return import_module(ENGINES[settings.engine]).Engine(settings, device, threads)
+def identity(settings: "OcrSettings") -> dict[str, Any]:
+    shared = {"engine"} if is_own(settings.engine) else {"engine", "side", "min_confidence"}
+    return settings.model_dump(include=shared) | parts(settings)[settings.engine].identity(settings)
 
 
-def max_side(settings: OcrSettings) -> int:
-    """The longest side worth decoding: text is found at `side`, but read from a sharper copy."""
-    return 2 * settings.side
+def load(settings: "OcrSettings", device: str, threads: int) -> OcrEngine:
+    return parts(settings)[settings.engine](settings, device, threads)
+
+
+def compute(engine: OcrEngine, settings: "OcrSettings", document: "Document", ocr: None) -> "Ocr":
+    from m4c.pipeline.stages.ocr.document import read_document
+
+    return read_document(engine, document, settings)

@@ -1,15 +1,18 @@
 """The settings of the `regions` stage, and of `train-detector`."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from m4c.pipeline.base.parts import check_name, with_options
 from m4c.pipeline.base.settings import Section
+from m4c.pipeline.stages import regions
 
 
 class RegionSettings(Section):
-    detector: Literal["detr", "frcnn", "detectron2", "none"] = "detr"
-    """detr, frcnn (Faster R-CNN's fc6), detectron2 (any of its R-CNNs; installed separately) or none."""
+    detector: str = "detr"
+    """detr, frcnn (Faster R-CNN's fc6), detectron2 (any of its R-CNNs; installed separately), none, or your own as
+    module:Class."""
     weights: str = ""
     """Weights to download; empty for the first named here. detr: facebook/detr-resnet-50, or another DETR on Hugging
     Face. frcnn: visual-genome (the paper's X-101), coco, or a URL. detectron2: grid-feats-R-50, grid-feats-X-101,
@@ -25,19 +28,33 @@ class RegionSettings(Section):
     long_side: int = Field(default=0, ge=0, le=8192)
     """The scale is lowered to keep the long side within this; 0 for the weights' own, usually 1333."""
     proposals_before_nms: int = Field(default=0, ge=0, le=20000)
-    """R-CNNs: candidate boxes on each pyramid level; 0 for the weights' own (visual-genome: 6000)."""
+    """R-CNNs: candidate boxes on each pyramid level; 0 for the weights' own (visual-genome: 1000)."""
     proposals_after_nms: int = Field(default=0, ge=0, le=10000)
     """frcnn: boxes kept on each level; 0 for the weights' own (visual-genome: 1000)."""
     proposals: int = Field(default=0, ge=0, le=10000)
-    """R-CNNs: boxes that are classified, over all levels; 0 for the weights' own (visual-genome: 2000)."""
+    """R-CNNs: boxes that are classified, over all levels; 0 for the weights' own (visual-genome: 1000)."""
     grid: int = Field(default=0, ge=0, le=32)
     """Also store the backbone's last map as this many cells a side, for LoRRA (its paper: 14); 0 for none."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """auto is bf16 where the hardware has it. Cached results of either precision are reused."""
 
+    options: dict[str, Any] = Field(default={})
+    """The settings of your own detector."""
+
+    def unused(self) -> set[str]:
+        return regions.OPTIONAL_SETTINGS.difference(*(detector.reads for detector in regions.parts(self).values()))
+
+    def completed(self) -> Self:
+        return with_options(self, self.detector, regions.parts)
+
+    @field_validator("detector")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return check_name(name, [*regions.DETECTORS, "none"])
+
     @model_validator(mode="after")
     def _check_config(self) -> Self:
-        if self.config and self.detector not in ("detectron2", "none"):
+        if self.config and self.detector in ("detr", "frcnn"):
             raise ValueError("regions.config is a detectron2 config. Set regions.detector=detectron2, or empty it.")
         return self
 

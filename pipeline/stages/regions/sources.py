@@ -1,4 +1,4 @@
-"""Finds each detector's files and hashes them, without loading torch."""
+"""Finds each detector's files, without loading torch."""
 
 import importlib.util
 import json
@@ -9,7 +9,6 @@ from safetensors import SafetensorError, safe_open
 
 from m4c.pipeline.base.download import cached_download, hub_file
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.files import remembered_sha256
 from m4c.pipeline.stages.regions.settings import RegionSettings
 
 SHORT_SIDE, LONG_SIDE = 800, 1333
@@ -28,25 +27,10 @@ URLS = {
 }
 
 
-def digests(settings: RegionSettings) -> dict[str, object]:
-    """The hashes of the files that the detector is built from."""
-    if settings.detector == "detr":
-        config, weights = detr_files(settings)
-        return {"weights": remembered_sha256(weights), "config": remembered_sha256(config)}
-    if settings.detector == "frcnn":
-        return {"weights": remembered_sha256(weights_file(settings))}
-    configs = [remembered_sha256(path) for path in detectron2_configs(settings)]
-    return {"weights": remembered_sha256(weights_file(settings)), "config": configs}
-
-
-def own_long_side(settings: RegionSettings) -> int:
+def detectron2_long_side(settings: RegionSettings) -> int:
     """The longest side that the weights were made for."""
-    if settings.detector == "frcnn":
-        return noted_conventions(weights_file(settings)).get("long_side", LONG_SIDE)
-    if settings.detector == "detectron2":
-        sides = (_read_config(path).get("INPUT", {}).get("MAX_SIZE_TEST") for path in detectron2_configs(settings))
-        return next(filter(None, sides), LONG_SIDE)
-    return LONG_SIDE
+    sides = (_read_config(path).get("INPUT", {}).get("MAX_SIZE_TEST") for path in detectron2_configs(settings))
+    return next(filter(None, sides), LONG_SIDE)
 
 
 def detr_files(settings: RegionSettings) -> list[Path]:

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
+from m4c.pipeline.base.cache import cache_entry, locked_entry
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.files import cache_dir, file_sha256, fingerprint, remembered_sha256
+from m4c.pipeline.base.files import file_sha256, fingerprint, remembered_sha256
 from m4c.pipeline.stages.words.settings import WordSettings
 
 WIKI_EN = "https://dl.fbaipublicfiles.com/pythia/pretrained_models/fasttext/wiki.en.bin"
@@ -31,15 +30,17 @@ def locate(settings: WordSettings) -> Path:
         if not Path(settings.file).is_file():
             raise UserError(f"words.file is {settings.file}, which is not a file. Give a fastText .bin file.")
         return Path(settings.file)
+    if settings.vectors == "none":
+        raise UserError("words.vectors is none, but word vectors are needed here. Set it to fitted.")
     if settings.vectors == "wiki.en":
         from m4c.pipeline.base.download import cached_download
 
         return cached_download(WIKI_EN)
-    path = cache_dir() / "vectors" / f"fitted-{fingerprint(RECIPE)}.bin"
+    name = f"fitted-{fingerprint(RECIPE)}"
+    path = cache_entry("vectors", name) / "vectors.bin"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():  # else another process fitted it while this one waited
+        with locked_entry("vectors", name, "Another process is fitting the word vectors. Waiting for it."):
+            if not path.exists():  # else that process has fitted them
                 _fit(path)
     return path
 
