@@ -9,10 +9,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from benchmarks.timing import Options
 from m4c.model.data.examples import Item
+from m4c.model.networks.m4c.batches.vocabulary import build_vocabulary, paper_words
 from m4c.model.networks.m4c.network import M4C
-from m4c.model.networks.m4c.pretrained import Encoder
 from m4c.model.networks.m4c.sizes import Sizes
-from m4c.model.networks.m4c.vocabulary import build_vocabulary
+from m4c.model.networks.m4c.start.pretrained import Encoder
 from m4c.model.networks.network import Assets
 from m4c.model.params import Params
 from m4c.pipeline.formats.imported_ocr import read_ocr
@@ -28,7 +28,7 @@ Texts = tuple[list[Question], dict[str, list[str]], Tokenizer]
 def paper_size(options: Options, params: Params, count: int) -> tuple[M4C, list[Item]]:
     """`count` questions, each about an image of its own, so that no work is shared between them."""
     questions, tokens, tokenizer = _textvqa(options, params) if options.data else _generated()
-    vocabulary = build_vocabulary(questions, params.model)
+    vocabulary = build_vocabulary(questions, params.model, paper_words)
     asked = list({question.image: question for question in questions}.values())
     asked = random.Random(0).sample(asked, min(count, len(asked)))
     rng = np.random.default_rng(0)

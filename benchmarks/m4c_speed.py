@@ -22,9 +22,9 @@ from m4c.model.answering.ask import Model, Photo
 from m4c.model.data.examples import Item, read_examples
 from m4c.model.data.loader import Updates, prefetched, to_device
 from m4c.model.networks.answers_file import SPECIALS
-from m4c.model.networks.m4c.mmf import from_mmf
+from m4c.model.networks.m4c.batches.vocabulary import END
 from m4c.model.networks.m4c.network import M4C
-from m4c.model.networks.m4c.vocabulary import END
+from m4c.model.networks.m4c.start.mmf import from_mmf
 from m4c.model.networks.network import Batch
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
@@ -64,10 +64,10 @@ class Bench:
 
     def _pad(self, items: list[Item]) -> dict[str, torch.Tensor]:
         batcher, examples = self.network.batcher, read_examples(items, STAGES)
-        _, targets = batcher.draw(examples, np.random.default_rng(0))
+        planned = batcher.plan(examples, batcher.gather(examples)[1], np.random.default_rng(0))
         samples = [
-            padded_sample(batcher.question_ids(example.question.text), example.record, target, batcher.first_word)
-            for example, target in zip(examples, targets, strict=True)
+            padded_sample(sample.question, example.record, sample.target, batcher.first_copy)
+            for example, sample in zip(examples, planned, strict=True)
         ]
         return to_device(default_collate(samples), self.device)
 
@@ -99,7 +99,7 @@ def train(options: Options, precision: str = "auto") -> Result:
     with torch.no_grad():
         expected = plain.eval().loss(bench.padded[0]).item()
         with autocast(device, bench.dtype):
-            found = network.eval()(to_device(batch, device)).item() / batch["count"]
+            found = network.eval()(to_device(batch, device)).item() / batch.count
     require(abs(found / expected - 1) < (1e-4 if bench.dtype == torch.float32 else 1e-2), f"loss {found}, {expected}")
 
     adam, padded = torch.optim.Adam(plain.train().parameters(), 1e-4), itertools.cycle(bench.padded)

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from transformers import BertConfig
 from transformers.models.bert.modeling_bert import BertEmbeddings, BertLayer
 
-from m4c.model.networks.m4c.targets import Target
-from m4c.model.networks.m4c.vocabulary import START
+from m4c.model.networks.m4c.batches.targets import Target
+from m4c.model.networks.m4c.batches.vocabulary import START
 from m4c.pipeline.store.records import Record
 
 QUESTION, OBJECTS, WORDS, STEPS, WIDTH, FC = 20, 100, 50, 12, 768, 2048

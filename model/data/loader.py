@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from m4c.model.data.examples import Item, read_examples
+from m4c.model.networks.batch import B, map_tensors
 from m4c.model.networks.network import Batch, Batcher
 from m4c.model.training.processes import Processes
 from m4c.model.training.settings import TrainSettings
@@ -65,5 +66,5 @@ def _as_it_is(batches: Any) -> Any:
     return batches
 
 
-def to_device(batch: Batch, device: torch.device) -> Batch:
-    return {key: x.to(device, non_blocking=True) if isinstance(x, torch.Tensor) else x for key, x in batch.items()}
+def to_device(batch: B, device: torch.device) -> B:
+    return map_tensors(lambda tensor: tensor.to(device, non_blocking=True), batch)

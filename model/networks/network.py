@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import torch
@@ -11,6 +11,8 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from m4c.model.networks.settings import ModelSettings
+from m4c.pipeline.base.parts import read_options
+from m4c.pipeline.base.settings import Section
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
 from m4c.pipeline.store.records import Record, Stage
 
@@ -82,11 +84,15 @@ class Network(nn.Module, ABC):
     batcher: Batcher
     trainable = True
     splittable = True  # whether micro-batches give the whole batch's gradient; with batch norm they do not
+    section: ClassVar[str] = ""  # its own section of the `model` settings, if it has one
+    Options: ClassVar[type[Section]] = Section  # a user's network declares its settings here, for `model.options`
+    adjustable: tuple[str, ...] = ("max_question", "max_objects", "max_ocr")  # what fine-tuning may change in `model`
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__()
         self.settings = settings
         self.assets = assets
+        self.options: Any = read_options(type(self), settings.options)
 
     @classmethod
     @abstractmethod
@@ -110,6 +116,11 @@ class Network(nn.Module, ABC):
     def reads_word_vectors(cls, settings: ModelSettings) -> bool:
         """Whether `start` looks words up in the `words` section's FastText file."""
         return False
+
+    def words_given(self, example: Example) -> Sequence[int]:
+        """Which of the record's OCR words the network sees when it answers this question."""
+        ocr = example.record.ocr
+        return range(min(len(ocr.tokens), self.settings.max_ocr) if ocr else 0)
 
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""

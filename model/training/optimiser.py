@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
+from m4c.model.networks.batch import count_of
 from m4c.model.networks.network import Batch, Network
 from m4c.model.training.processes import Processes
 from m4c.model.training.settings import TrainSettings
@@ -54,7 +55,7 @@ class Optimiser:
     def update(self, batches: Sequence[Batch], lr: float) -> tuple[Tensor, Tensor]:
         """Gives this process's share of the loss, and the gradient's norm. Both stay on the device."""
         device, processes = self.processes.device, self.processes
-        count = torch.full((), float(sum(batch["count"] for batch in batches)), device=device)
+        count = torch.full((), float(sum(map(count_of, batches))), device=device)
         count = processes.add_up(count).clamp(min=1)
         loss = torch.zeros((), device=device)
         for batch in batches:

@@ -1,17 +1,17 @@
 """MMF's tiny M4C and its batch, in our forms."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from safetensors.numpy import load_file as load_arrays
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from m4c.model.networks.m4c.mmf import from_mmf
+from m4c.model.networks.m4c.batches.targets import Target
 from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.m4c.sizes import Sizes
-from m4c.model.networks.m4c.targets import Target
+from m4c.model.networks.m4c.start.mmf import from_mmf
 from m4c.model.networks.network import Assets, Example
 from m4c.model.params import Params
 from m4c.pipeline.base.settings import load_settings
@@ -78,3 +78,10 @@ def tiny_examples(golden):
         right = [{int(i): float(row[i]) for i in row.nonzero()[0]} for row in own["targets"][:steps]]
         targets.append(Target(own["prev_inds"][1:steps].tolist(), right))
     return examples, targets
+
+
+def training_batch(network, examples, targets):
+    """A batch with these targets in place of drawn ones."""
+    tables, spans = network.batcher.gather(examples)
+    samples = network.batcher.plan(examples, spans, None)
+    return network.batcher.pack([replace(s, target=t) for s, t in zip(samples, targets, strict=True)], tables)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from m4c.model.networks.kernels import Dropout, Linear
+from m4c.model.networks.m4c.batches.batch import Features
 from m4c.model.networks.m4c.transformer import EPSILON, initialise
 
 
@@ -25,7 +26,7 @@ class TextEmbedding(nn.Module):
         """[3, tokens] of id, position and segment -> [tokens, width]"""
         ids, positions, segments = pieces
         x = self.widen(self.piece(ids)) + self.position(positions) + self.segment(segments)
-        return self.dropout(self.norm(x))
+        return self.dropout(self.norm(x)).to(compute_dtype(x))
 
 
 class Standardise(nn.Module):
@@ -36,43 +37,70 @@ class Standardise(nn.Module):
         self.mean = nn.Buffer(torch.zeros(width))
         self.spread = nn.Buffer(torch.ones(width))
 
-    def measure(self, x: Tensor) -> None:
+    def measure(self, x: Tensor, alike: bool = True) -> None:
+        """Among `alike` channels, a nearly dead one must not be blown up. Others have their own units."""
         spread = x.std(dim=0, correction=0)
         self.mean.copy_(x.mean(dim=0))
-        self.spread.copy_(spread + spread.mean() / 4 + 1e-6)  # a channel that is nearly dead must not be blown up
+        self.spread.copy_(spread + spread.mean() / 4 + 1e-6 if alike else torch.where(spread > 0, spread, 1.0))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.spread
 
 
 class RegionEmbedding(nn.Module):
-    """LN(W [spelling; fc7(appearance)]) + LN(W box), each feature of unit length. A width of 0 leaves a part out."""
+    """LN(W [FastText; PHOC; fc7(appearance)]) + LN(W box), each feature of unit length. A width of 0 leaves one out.
 
-    def __init__(self, *, spelling: int, appearance: int, fc7: int, boxes: bool, width: int, standardise: bool) -> None:
+    The user's `extra` features are a third term. They may be in any unit, so they are standardised instead.
+    """
+
+    def __init__(
+        self,
+        *,
+        width: int,
+        appearance: int,
+        fc7: int,
+        standardise: bool,
+        boxes: bool,
+        fasttext: int = 0,
+        phoc: int = 0,
+        extra: int = 0,
+    ) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.phoc = width, phoc
         self.fc7 = Linear(appearance, fc7) if appearance and fc7 else None
         seen = fc7 if self.fc7 else appearance
         self.standardise = Standardise(seen) if standardise and seen else nn.Identity()
-        features = spelling + seen
+        features = fasttext + phoc + seen
         self.features = nn.Sequential(Linear(features, width), nn.LayerNorm(width)) if features else None
         self.box = nn.Sequential(nn.Linear(4, width), nn.LayerNorm(width)) if boxes else None
+        self.extra = nn.Sequential(Standardise(extra), nn.Linear(extra, width), nn.LayerNorm(width)) if extra else None
 
     def see(self, appearance: Tensor) -> Tensor:
-        return F.relu(self.fc7(appearance)) if self.fc7 else appearance
+        return appearance if self.fc7 is None else F.relu(self.fc7(appearance))
 
-    def forward(self, spelling: list[Tensor], appearance: Tensor | None, boxes: Tensor) -> Tensor:
-        """Each is [regions, its own width] -> [regions, width]"""
-        parts = list(spelling)
-        if appearance is not None:
-            parts.append(self.standardise(self.see(appearance)))
-        x = boxes.new_zeros(len(boxes), self.width)
-        if self.features:
+    def forward(self, table: Features, rows: Tensor) -> Tensor:
+        """Those rows of the table -> [rows, width] in float32"""
+        parts = []
+        if table.fasttext is not None:
+            parts.append(table.fasttext.index_select(0, rows))
+        if table.phoc is not None:
+            parts.append(unpack_bits(table.phoc.index_select(0, rows), self.phoc).float())
+        if table.appearance is not None:
+            parts.append(self.standardise(self.see(table.appearance.index_select(0, rows).to(compute_dtype(rows)))))
+        x = rows.new_zeros((len(rows), self.width), dtype=torch.float32)
+        if self.features is not None:
             x = x + self.features(torch.cat([F.normalize(part, dim=1) for part in parts], dim=1))
-        if self.box:
-            with torch.autocast(boxes.device.type, enabled=False):  # bfloat16 would round a box by several pixels
-                x = x + self.box(boxes)
+        with torch.autocast(rows.device.type, enabled=False):  # bfloat16 would round a box by several pixels
+            for block, column in ((self.box, table.boxes), (self.extra, table.extra)):
+                if block is not None and column is not None:
+                    x = x + block(column.index_select(0, rows))
         return x
+
+
+def compute_dtype(beside: Tensor) -> torch.dtype:
+    """The precision of matrix products on that tensor's device, in which the tokens are kept."""
+    device = beside.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
 
 
 def unpack_bits(packed: Tensor, bits: int) -> Tensor:

@@ -42,10 +42,14 @@ class M4CSettings(Section):
     """Use each word's FastText vector."""
     phoc: bool = True
     """Use each word's PHOC."""
+    extra: bool | Literal["auto"] = "auto"
+    """Use your own `words.features`. auto does if the store has any, unless `fasttext` and `phoc` are both off."""
     word_pieces: int = Field(default=4, ge=0)
     """How many of each word's pieces the encoder reads, in reading order; 0 for none, as in the paper."""
     corrections: bool = True
     """Offer, beside a word that looks misread, the nearest spelling among the training answers."""
+    correct_without_confidence: bool = False
+    """Also offer corrections for imported words that have no confidences. Some rightly read names are then changed."""
     decoder: bool = True
     """Write the answer word by word; false chooses one whole answer or one word, in one step."""
     steps: int = Field(default=12, ge=1)
@@ -57,7 +61,7 @@ class M4CSettings(Section):
     follow_order: bool = True
     """The pointer knows each word's distance from the last one copied, and copies no word twice."""
     loss: Literal["softmax", "sigmoid"] = "softmax"
-    """softmax rewards every right choice at every step; sigmoid is the paper's soft multi-label loss."""
+    """The recipe: how answers are matched to words, rewarded and decoded. sigmoid is the paper's."""
     openings: int = Field(default=3, ge=1, le=16)
     """With softmax: how many first words are each written out as an answer, of which the likeliest is given."""
     fuzzy: float = Field(default=0.6, ge=0, le=1)

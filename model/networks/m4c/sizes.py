@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+PHOC_BITS = 604
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
@@ -16,5 +18,6 @@ class Sizes:
     fc7: int = 0
     fasttext: int = 0
     phoc: int = 0
+    extra: int = 0
     boxes: bool = False
     lexicon: list[str] = field(default_factory=list)  # see `build_lexicon`

@@ -1,7 +1,7 @@
 """BERT's transformer on packed sequences.
 
-A batch is one [tokens, width] matrix without padding. Only attention needs rows, so `Rows` says where each token sits
-in them. Short samples share a row, and the mask keeps them apart.
+A batch is one [tokens, width] matrix without padding. Only attention needs rows, and a `Grid` says where each token
+sits in them. Short samples share a row, and the mask keeps them apart.
 """
 
 from dataclasses import dataclass
@@ -13,32 +13,12 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from m4c.model.networks.kernels import Dropout, Linear
+from m4c.model.networks.m4c.batches.rows import Grid, aligned
 
 EPSILON = 1e-12
 HIDDEN = -10000.0  # added to a logit that must not be chosen
 # Not cuDNN's, with which training on these masks ran into values that are not finite.
 KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-
-@dataclass(frozen=True)
-class Rows:
-    slots: Tensor  # [tokens]: row * length + column
-    sample: Tensor  # [rows, length]: whose token sits there; -1 for none
-    step: Tensor  # [rows, length]: 0 for question, objects and words; t + 1 for decoding step t
-
-    def spread(self, x: Tensor) -> Tensor:
-        """[tokens, width] -> [rows, length, width]"""
-        rows = x.new_zeros(self.sample.numel(), x.shape[1]).index_copy_(0, self.slots, x)
-        return rows.unflatten(0, self.sample.shape)
-
-    def collect(self, rows: Tensor) -> Tensor:
-        """[rows, length, width] -> [tokens, width]"""
-        return rows.flatten(0, 1).index_select(0, self.slots)
-
-    def mask(self, keys: "Rows", dtype: torch.dtype) -> Tensor:
-        """The prefix mask: a token sees its own sample's inputs, and the decoding steps up to its own."""
-        sees = (self.sample[:, :, None] == keys.sample[:, None]) & (self.step[:, :, None] >= keys.step[:, None])
-        return torch.where(sees, 0.0, HIDDEN).to(dtype)[:, None]  # [rows, 1, length, keys' length]
 
 
 @dataclass
@@ -47,7 +27,7 @@ class Cache:
 
     layers: list[Tensor]  # each [2, samples, heads, length + steps, width / heads]
     mask: Tensor  # [samples, 1, 1, length + steps]
-    column: int  # where the next step goes
+    length: int  # of the inputs
 
     def keep(self, samples: Tensor) -> None:
         self.layers = [layer[:, samples] for layer in self.layers]
@@ -68,15 +48,16 @@ class Layer(nn.Module):
         self.norm = nn.LayerNorm(width, EPSILON)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, rows: Rows | None, key_values: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, rows: Grid | None, key_values: Tensor, mask: Tensor) -> Tensor:
         """`x` [tokens, width] attends to `key_values`. Without `rows`, each token is a row of its own."""
         query = self.query(x)
         if rows is None:
             attended = self.attend(query[:, None], key_values, mask)[:, 0]
         else:
             attended = rows.collect(self.attend(rows.spread(query), key_values, mask))
-        x = self.attention_norm(x + self.dropout(self.attention_out(attended)))
-        return self.norm(x + self.dropout(self.contract(F.gelu(self.expand(x)))))
+        # A GPU's autocast gives norms in float32, which would double the bytes that the next operation reads.
+        x = self.attention_norm(x + self.dropout(self.attention_out(attended))).to(x.dtype)
+        return self.norm(x + self.dropout(self.contract(F.gelu(self.expand(x))))).to(x.dtype)
 
     def split(self, key_values: Tensor) -> Tensor:
         """[rows, length, 2 * width] -> [2, rows, heads, length, width / heads]"""
@@ -85,13 +66,14 @@ class Layer(nn.Module):
     def attend(self, query: Tensor, key_values: Tensor, mask: Tensor) -> Tensor:
         query = query.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [rows, heads, length, width / heads]
         key, value = key_values
-        if query.is_cpu:  # there the fused kernel is the slower, most of all backwards and for one query
+        # On a CPU the fused kernel is the slower. Choosing it is a switch for the whole process, which answering
+        # must leave alone.
+        if query.is_cuda and self.training:
+            with sdpa_kernel(KERNELS):
+                attended = F.scaled_dot_product_attention(query, key, value, mask, self.attention_dropout.p)
+        else:
             weights = (query * query.shape[3] ** -0.5 @ key.mT).add_(mask).softmax(dim=3)
             attended = self.attention_dropout(weights) @ value
-        else:
-            dropout = self.attention_dropout.p if self.training else 0.0
-            with sdpa_kernel(KERNELS):
-                attended = F.scaled_dot_product_attention(query, key, value, mask, dropout)
         return attended.transpose(1, 2).flatten(2)
 
 
@@ -104,27 +86,41 @@ class Transformer(nn.Module):
         )
         self.apply(initialise)
 
-    def forward(self, x: Tensor, rows: Rows, read: Rows | None = None, cache: list[Tensor] | None = None) -> Tensor:
+    def forward(self, x: Tensor, rows: Grid, read: Grid | None = None, cache: list[Tensor] | None = None) -> Tensor:
         """With `read`, the last layer computes and returns only that many tokens from the end of `x`."""
-        queries, mask = rows, rows.mask(rows, x.dtype)
-        for layer in self.layers:
+        queries, mask = rows, prefix_mask(rows, rows, x.dtype)
+        for depth, layer in enumerate(self.layers, 1):
             key_values = layer.split(rows.spread(layer.key_value(x)))
             key_values = key_values.contiguous() if x.is_cpu else key_values
             if cache is not None:
                 cache.append(key_values)
-            if read is not None and layer is self.layers[-1]:
-                x, queries, mask = x[len(x) - len(read.slots) :], read, read.mask(rows, x.dtype)
+            if read is not None and depth == len(self.layers):
+                x, queries, mask = x[len(x) - len(read.slots) :], read, prefix_mask(read, rows, x.dtype)
             x = layer(x, queries, key_values, mask)
         return x
 
-    def step(self, x: Tensor, cache: Cache) -> Tensor:
+    def encode(self, x: Tensor, rows: Grid, read: Grid, steps: int) -> tuple[Tensor, Cache]:
+        """`forward` on the inputs alone, keeping their keys and values for that many decoding steps."""
+        layers: list[Tensor] = []
+        states, spare = self(x, rows, read, layers), aligned(steps)
+        mask = F.pad(torch.where(rows.sample < 0, HIDDEN, 0.0), (0, spare), value=HIDDEN).to(x.dtype)
+        layers = [F.pad(layer, (0, 0, 0, spare)).contiguous() for layer in layers]
+        return states, Cache(layers, mask[:, None, None], length=rows.sample.shape[1])
+
+    def step(self, x: Tensor, cache: Cache, step: Tensor) -> Tensor:
         """One decoding step, [samples, width]. No input sees the decoder, so their keys and values still hold."""
-        cache.mask[..., cache.column] = 0
+        column = cache.length + step
+        cache.mask.index_fill_(3, column, 0)
         for layer, key_values in zip(self.layers, cache.layers, strict=True):
-            key_values[:, :, :, cache.column, None] = layer.split(layer.key_value(x)[:, None])
+            key_values.index_copy_(3, column, layer.split(layer.key_value(x)[:, None]))
             x = layer(x, None, key_values, cache.mask)
-        cache.column += 1
         return x
+
+
+def prefix_mask(queries: Grid, keys: Grid, dtype: torch.dtype) -> Tensor:
+    """A token sees its own sample's inputs, and the decoding steps up to its own. [rows, 1, queries, keys]"""
+    sees = (queries.sample[:, :, None] == keys.sample[:, None]) & (queries.step[:, :, None] >= keys.step[:, None])
+    return torch.where(sees, 0.0, HIDDEN).to(dtype)[:, None]
 
 
 def initialise(module: nn.Module) -> None:

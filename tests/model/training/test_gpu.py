@@ -12,7 +12,7 @@ from m4c.model.saved.folder import SavedModel
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.processes import Processes
 from m4c.model.training.settings import TrainSettings
-from tests.model.golden_m4c import tiny_examples, tiny_network
+from tests.model.golden_m4c import tiny_examples, tiny_network, training_batch
 from tests.model.tiny import tiny_data, tiny_model
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -25,9 +25,9 @@ def test_golden_loss_and_answers(golden):
         expected = [prediction.answer for prediction in network.answer(network.batcher(examples, None))]
         found = network.to(CUDA).answer(to_device(network.batcher(examples, None), CUDA))
     assert [prediction.answer for prediction in found] == expected
-    batch = to_device(network.batcher.build(examples, network.batcher.words(examples), targets), CUDA)
+    batch = to_device(training_batch(network, examples, targets), CUDA)
     loss = load_file(golden / "m4c_tiny/expected.safetensors")["loss"].item()
-    assert network(batch).item() / batch["count"] == pytest.approx(loss, abs=1e-4)
+    assert network(batch).item() / batch.count == pytest.approx(loss, abs=1e-4)
 
 
 def test_an_update_never_waits_for_the_device(golden):

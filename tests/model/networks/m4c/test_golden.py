@@ -8,26 +8,25 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from m4c.model.networks.m4c.mmf import from_mmf
+from m4c.model.networks.m4c.batches.targets import Choices, lattice, paper_target, sequences
+from m4c.model.networks.m4c.batches.vocabulary import END
 from m4c.model.networks.m4c.network import M4C
-from m4c.model.networks.m4c.targets import lattice, paper_target, sequences
-from m4c.model.networks.m4c.vocabulary import END
+from m4c.model.networks.m4c.start.mmf import from_mmf
 from m4c.model.networks.network import Assets
 from m4c.model.scoring import metrics
+from m4c.model.scoring.metrics import score
 from m4c.model.scoring.normalise import normalise
 from m4c.model.training.optimiser import Optimiser, rate
 from m4c.model.training.processes import Processes
 from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.base.text import simple_word
-from tests.model.golden_m4c import tiny_examples, tiny_network
+from m4c.pipeline.formats.question import Question
+from tests.model.golden_m4c import tiny_examples, tiny_network, training_batch
+from tests.model.seeded_m4c import asked, scores_of
 
 
 def cases(golden, name):
     return json.loads((golden / name).read_text())["cases"]
-
-
-def training_batch(network, examples, targets):
-    return network.batcher.build(examples, network.batcher.words(examples), targets)
 
 
 def test_normalisation(golden):
@@ -53,7 +52,8 @@ def test_targets(golden):
         words = [tuple(simple_word(token).split()) for token in case["ocr_tokens"][: given["max_ocr"]]]
         words = [word if len(word) == 1 else () for word in words]  # MMF never copies a token with a space or 's
         answers = Counter(map(simple_word, case["answers"]))
-        lattices = {answer: lattice(tuple(answer.split()), vocabulary, words, 40) for answer in answers}
+        choices = Choices(vocabulary=vocabulary, first_copy=40, words=words, places=range(len(words)))
+        lattices = {answer: lattice(tuple(answer.split()), choices) for answer in answers}
         for answer, expected in case["sequences"].items():
             found = [way for way, _ in zip(sequences(lattices[answer]), range(20), strict=False)]
             assert found == expected, case["name"]
@@ -74,11 +74,11 @@ def test_scores_loss_and_gradients(golden, training):
     examples, targets = tiny_examples(golden)
     batch = training_batch(network, examples, targets)
     expected = load_file(golden / "m4c_tiny/expected.safetensors")
-    scores = network.scores(batch).split([len(target.right) for target in targets])
+    scores = scores_of(network, batch).split([len(target.right) for target in targets])
     for own, theirs, example in zip(scores, expected["teacher_forced_scores"], examples, strict=True):
         valid = 40 + len(example.record.ocr.tokens)
         torch.testing.assert_close(own[:, :valid], theirs[: len(own), :valid], atol=1e-4, rtol=0)
-    loss = network(batch) / batch["count"]
+    loss = network(batch) / batch.count
     assert loss.item() == pytest.approx(expected["loss"].item(), abs=1e-4)
     loss.backward()
     gradients = from_mmf(load_file(golden / "m4c_tiny/gradients.safetensors"), network)
@@ -142,3 +142,15 @@ def test_paper_size_takes_every_tensor_of_mmf(golden):
         network.load_state_dict(from_mmf({name: torch.empty(shape) for name, shape in shapes.items()}, network))
     unused = 768 * (50 + (100 - 12) + (5 - 2))  # MMF's dead columns, and table rows that it never reads
     assert sum(parameter.numel() for parameter in network.parameters()) == 90_850_184 - unused
+
+
+def test_vqa_s_and_tdiuc_s_metrics():
+    unanimous, mixed = asked(*["black"] * 10), asked(*["red blue"] * 2, *["red"] * 8)
+    assert score([unanimous, mixed], ["Black.", "red,blue"], "vqa")["accuracy"] == pytest.approx(0.3)
+    assert score([unanimous, mixed], ["Black.", "red,blue"])["accuracy"] == pytest.approx(0.5)
+    rows = [("colour", "red", "red")] * 3 + [("colour", "blue", "red"), ("count", "1", "1")]
+    questions = [Question(id=0, image="", text="", answers=(truth,), kind=kind) for kind, truth, _ in rows]
+    scores = score(questions, [answer for _, _, answer in rows], "tdiuc")
+    means = [scores[f"{mean}_{name}"] for name in ("mpt", "n_mpt") for mean in ("arithmetic", "harmonic")]
+    assert means == pytest.approx([0.875, 6 / 7, 0.75, 2 / 3])
+    assert score([asked("the"), asked()], [None, "x"]) == {"questions": 2, "scored": 1, "accuracy": 0, "anls": 0}

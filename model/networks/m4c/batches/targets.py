@@ -9,12 +9,26 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from m4c.model.networks.m4c.vocabulary import END, Words
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from m4c.model.networks.m4c.batches.vocabulary import END, Phrase
 from m4c.model.scoring.metrics import VOTERS, soft_vote
 
 # For each position in an answer: the choices that fit there, and the position after each. All lead to the end.
 Lattice = list[list[tuple[int, int]]]
 PAPER_SEQUENCES = 20  # of each answer
+RUN_TOGETHER = 0.85  # the least similarity of one OCR word to several of an answer's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What one answer can be written from."""
+
+    vocabulary: Mapping[str, int]
+    first_copy: int  # the choice that copies the image's first word
+    words: Sequence[Phrase]  # the image's
+    places: Sequence[int]  # each word's place in the reading order
 
 
 @dataclass(frozen=True)
@@ -23,16 +37,17 @@ class Target:
     right: list[dict[int, float]]  # for each step, the right choices and their scores
 
 
-def lattice(answer: Words, vocabulary: Mapping[str, int], words: Sequence[Words], first: int) -> Lattice:
+def lattice(answer: Phrase, choices: Choices) -> Lattice:
     """Empty if the answer cannot be written. One of the image's words can cover several of the answer's: `joe 's`."""
     fits: Lattice = [[] for _ in answer]
-    candidates = [(index, word) for index, word in enumerate(words, first) if word and word[0] in answer]
+    vocabulary, words = choices.vocabulary, enumerate(choices.words, choices.first_copy)
+    candidates = [(index, word) for index, word in words if word and word[0] in answer]
     for start in reversed(range(len(answer))):
-        choices = [(vocabulary[answer[start]], start + 1)] if answer[start] in vocabulary else []
+        found = [(vocabulary[answer[start]], start + 1)] if answer[start] in vocabulary else []
         for index, word in candidates:
             if word == answer[start : start + len(word)]:
-                choices.append((index, start + len(word)))
-        fits[start] = [(index, end) for index, end in choices if end == len(answer) or fits[end]]
+                found.append((index, start + len(word)))
+        fits[start] = [(index, end) for index, end in found if end == len(answer) or fits[end]]
     return fits if fits and fits[0] else []
 
 
@@ -62,16 +77,16 @@ def paper_target(answers: Counter[str], lattices: Mapping[str, Lattice], rng: ra
 
 
 def any_right_target(
-    answers: Counter[str], lattices: Mapping[str, Lattice], first: int, places: Sequence[int], rng: random.Random
+    answers: Counter[str], lattices: Mapping[str, Lattice], choices: Choices, rng: random.Random
 ) -> Target | None:
     """One answer is drawn by its votes, and at each step every choice that spells its next word is right.
 
-    The path taken keeps to the reading order where it can. `places` holds each word's place in that order.
+    The path taken keeps to the reading order where it can.
     """
     pool = [answer for answer in answers.elements() if lattices[answer]]
     if not pool:
         return None
-    fits = lattices[rng.choice(pool)]
+    fits, first, places = lattices[rng.choice(pool)], choices.first_copy, choices.places
     target = Target([], [])
     position = 0
     used: list[int] = []
@@ -88,3 +103,22 @@ def any_right_target(
             used.append(places[index - first])
     target.right.append({END: 1.0})
     return target
+
+
+def stand_ins(answer: Phrase, choices: Choices, least_similarity: float) -> list[Phrase]:
+    """The image's words, where the nearest misreadings of the answer's missing words have become those words."""
+    words = list(choices.words)
+    present = {part for word in words for part in word}
+    joined = ["".join(word) for word in words]
+    for length in (3, 2, 1):
+        for start in range(len(answer) - length + 1):
+            wanted = answer[start : start + length]
+            if present.issuperset(wanted) or (length == 1 and wanted[0] in choices.vocabulary):
+                continue
+            cutoff = least_similarity if length == 1 else max(least_similarity, RUN_TOGETHER)
+            similarity = Levenshtein.normalized_similarity
+            found = process.extractOne("".join(wanted), joined, scorer=similarity, score_cutoff=cutoff)
+            if found and not set(words[found[2]]) <= set(answer):
+                words[found[2]] = wanted
+                present.update(wanted)
+    return words

@@ -1,4 +1,4 @@
-"""The fixed answer vocabulary."""
+"""The fixed answer vocabulary, and the ways of cutting a text into its words."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,32 +12,31 @@ from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.formats.question import Question
 
 PAD, START, END, UNKNOWN = range(len(SPECIALS))
-Words = tuple[str, ...]
-EDGES = "\"'.,:;!?()[]{}<>*-_|~`"
+Phrase = tuple[str, ...]  # a text, cut into what the decoder writes in one step each
+EDGE_PUNCTUATION = "\"'.,:;!?()[]{}<>*-_|~`"
 
 
-def splitter(settings: ModelSettings) -> Callable[[str], Words]:
-    """How an answer, or an OCR word, is cut into what the decoder writes in one step each."""
-    return whole_answer if not settings.m4c.decoder else bare if settings.m4c.loss == "softmax" else paper_words
-
-
-def whole_answer(text: str) -> Words:
+def whole_answer(text: str) -> Phrase:
     return (simple_word(text),) if simple_word(text) else ()
 
 
-@lru_cache(maxsize=1 << 18)
-def paper_words(text: str) -> Words:
+@lru_cache(maxsize=1 << 16)
+def paper_words(text: str) -> Phrase:
     return tuple(simple_word(text).split())
 
 
-@lru_cache(maxsize=1 << 18)
-def bare(text: str) -> Words:
+@lru_cache(maxsize=1 << 16)
+def unpunctuated(text: str) -> Phrase:
     """The words without the punctuation that the metric ignores."""
     words = simple_word(text).replace("-", " ").replace("/", " ").split()
-    return tuple(word if word == "'s" else word.strip(EDGES) for word in words if word.strip(EDGES))
+    return tuple(
+        word if word == "'s" else word.strip(EDGE_PUNCTUATION) for word in words if word.strip(EDGE_PUNCTUATION)
+    )
 
 
-def build_vocabulary(questions: Sequence[Question], settings: ModelSettings) -> list[str]:
+def build_vocabulary(
+    questions: Sequence[Question], settings: ModelSettings, split: Callable[[str], Phrase]
+) -> list[str]:
     """The specials, then the commonest answer words. Ties go by the alphabet, so the questions' order is irrelevant."""
     if not settings.m4c.vocabulary:
         return list(SPECIALS)
@@ -46,7 +45,7 @@ def build_vocabulary(questions: Sequence[Question], settings: ModelSettings) -> 
     votes: Counter[str] = Counter()
     uses: Counter[str] = Counter()
     for question in questions:
-        words = [word for answer in question.answers for word in splitter(settings)(answer)]
+        words = [word for answer in question.answers for word in split(answer)]
         votes.update(words)
         uses.update(set(words))
     kept = [word for word in votes if uses[word] >= settings.answers_min_count and word not in SPECIALS]

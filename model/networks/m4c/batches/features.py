@@ -1,0 +1,76 @@
+"""Gathers images' features into tables. This is the only part of batching that touches the large arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from m4c.model.networks.m4c.batches.batch import Features, Tables
+from m4c.model.networks.m4c.sizes import Sizes
+from m4c.model.networks.settings import ModelSettings
+from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.store.records import Record
+
+Columns = dict[str, np.ndarray]  # by the names of `Features`
+
+
+class Span(NamedTuple):
+    """One image's rows in the tables."""
+
+    objects: range
+    words: range
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    settings: ModelSettings
+    sizes: Sizes
+
+    def spans(self, records: Sequence[Record]) -> list[Span]:
+        """Where each record's rows will lie."""
+        spans, objects, words = [], range(0), range(0)
+        for record in records:
+            found = len(record.regions.boxes) if record.regions and self.sizes.objects else 0
+            read = len(record.ocr.tokens) if record.ocr else 0
+            objects = range(objects.stop, objects.stop + min(found, self.settings.max_objects))
+            words = range(words.stop, words.stop + min(read, self.settings.max_ocr))
+            spans.append(Span(objects, words))
+        return spans
+
+    def tables(self, records: Sequence[Record]) -> Tables:
+        return Tables(
+            objects=_join([self._objects(record) for record in records], self.settings.max_objects),
+            words=_join([self._words(record) for record in records], self.settings.max_ocr),
+        )
+
+    def _objects(self, record: Record) -> Columns:
+        regions = record.regions
+        return {"boxes": regions.boxes, "appearance": regions.appearance} if regions and self.sizes.objects else {}
+
+    def _words(self, record: Record) -> Columns:
+        sizes, ocr, regions, words = self.sizes, record.ocr, record.regions, record.words
+        stored = {
+            "boxes": (4 * sizes.boxes, ocr and ocr.boxes),
+            "appearance": (sizes.word_appearance, regions and regions.word_appearance),
+            "fasttext": (sizes.fasttext, words and words.fasttext),
+            "phoc": (sizes.phoc, words and words.phoc),
+            "extra": (sizes.extra, words and words.extra),
+        }
+        columns = {}
+        for name, (width, array) in stored.items():
+            if width and name in ("boxes", "extra") and not (ocr and ocr.tokens):  # no words, so perhaps no array
+                columns[name] = np.zeros((0, width), np.float32)
+            elif width and isinstance(array, np.ndarray):
+                columns[name] = array
+            elif width and name == "boxes":
+                raise UserError("This model uses the words' boxes, but some of these words were imported without any.")
+            elif width:
+                raise UserError(f"This model uses the words' {name} features. Extract with the model's own settings.")
+        return columns
+
+
+def _join(images: list[Columns], limit: int) -> Features:
+    joined = {name: np.concatenate([columns[name][:limit] for columns in images]) for name in images[0]}
+    return Features(**{name: torch.from_numpy(array) for name, array in joined.items()})

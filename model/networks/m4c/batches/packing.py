@@ -1,0 +1,107 @@
+"""Works out every index that the network needs, off the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from m4c.model.networks.m4c.batches.batch import Candidates, M4CBatch, Objects, Steps, Tables, Text
+from m4c.model.networks.m4c.batches.candidates import Candidate
+from m4c.model.networks.m4c.batches.features import Span
+from m4c.model.networks.m4c.batches.rows import Grid, lay_out, share_rows
+from m4c.model.networks.m4c.batches.targets import Target
+from m4c.model.networks.m4c.batches.vocabulary import START
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One question, in the network's terms."""
+
+    question: list[int]  # its pieces
+    span: Span
+    words: list[Candidate]
+    word_pieces: list[list[int]]  # of each word; empty if the network reads none
+    writes: list[int]  # for answering: for each word, the first choice that writes the same text
+    target: Target | None  # for training
+
+
+def pack(samples: Sequence[Sample], tables: Tables, *, positions: int, question_layers: bool) -> M4CBatch:
+    """Either all samples have a target, or none has."""
+    pieces, text = _pieces(samples, positions)
+    inputs = [text, [len(sample.span.objects) for sample in samples], [len(sample.words) for sample in samples]]
+    targets = [sample.target for sample in samples if sample.target]
+    steps = [len(target.right) for target in targets]
+    # Decoding keeps a row of keys and values for each sample. Training has no such need.
+    rows = share_rows(np.sum([*inputs, steps], axis=0)) if targets else None
+    return M4CBatch(
+        tables=tables,
+        text=Text(pieces=pieces, grid=lay_out([text]) if question_layers else None),
+        objects=_objects([sample.span.objects for sample in samples]),
+        words=_candidates(samples, answering=not targets),
+        steps=_steps(targets) if targets else None,
+        joint=lay_out(inputs, steps, rows),
+        read=lay_out(inputs[2:], steps, rows),
+        count=sum(steps),
+        candidates=[] if targets else [sample.words for sample in samples],
+    )
+
+
+def _pieces(samples: Sequence[Sample], positions: int) -> tuple[Tensor, list[int]]:
+    """A word's first piece is added to the word's own token; further pieces follow the question as tokens."""
+    text: list[tuple[int, int, int]] = []
+    firsts: list[tuple[int, int, int]] = []
+    counts = []
+    for sample in samples:
+        before = len(text)
+        text += [(piece, position, 0) for position, piece in enumerate(sample.question)]
+        position = len(sample.question)
+        for pieces in sample.word_pieces:
+            for index, piece in enumerate(pieces):
+                (text if index else firsts).append((piece, min(position, positions - 1), 1))
+                position += 1
+        counts.append(len(text) - before)
+    return _indices(text + firsts).T.contiguous(), counts
+
+
+def _objects(spans: list[range]) -> Objects:
+    """An image's objects are embedded once, however many of the questions are about it."""
+    rows = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+    if len({span for span in spans if span}) == sum(map(bool, spans)):
+        return Objects(rows=_indices(rows), repeats=None)
+    distinct, repeats = np.unique(rows, return_inverse=True)
+    return Objects(rows=_indices(distinct), repeats=_indices(repeats))
+
+
+def _candidates(samples: Sequence[Sample], answering: bool) -> Candidates:
+    grid = lay_out([[len(sample.words) for sample in samples]])
+    words = [word for sample in samples for word in sample.words]
+    return Candidates(
+        rows=_indices([sample.span.words[word.place] for sample in samples for word in sample.words]),
+        edits=_indices([word.edits for word in words]),
+        grid=grid,
+        place=_table(grid, [word.place for word in words], empty=-1),
+        writes=_table(grid, [choice for sample in samples for choice in sample.writes]) if answering else None,
+    )
+
+
+def _steps(targets: list[Target]) -> Steps:
+    grid = lay_out([[len(target.right) for target in targets]], align=False)
+    steps = [right for target in targets for right in target.right]
+    previous = [choice for target in targets for choice in [START, *target.choices][: len(target.right)]]
+    right = _indices([(step, choice) for step, choices in enumerate(steps) for choice in choices])
+    return Steps(
+        grid=grid,
+        previous=_table(grid, previous),
+        right=right.view(-1, 2).T.contiguous(),
+        worth=torch.tensor([worth for choices in steps for worth in choices.values()], dtype=torch.float32),
+    )
+
+
+def _table(grid: Grid, values: list[int], empty: int = 0) -> Tensor:
+    return torch.full(grid.sample.shape, empty).put_(grid.slots, _indices(values))
+
+
+def _indices(values: Sequence[int] | Sequence[tuple[int, ...]] | np.ndarray) -> Tensor:
+    return torch.from_numpy(np.asarray(values, np.int64))
