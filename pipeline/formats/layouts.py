@@ -1,4 +1,4 @@
-"""Turns the rows of the public data sets' own files into ours. An image is known by its file name."""
+"""Turns the rows of wide tables and of the public data sets' own files into those of a plain questions file."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,7 +7,9 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.formats.table import Row, read_table
+from m4c.pipeline.formats.table import Row
+from m4c.pipeline.formats.vqa_annotations import read_annotations
+from m4c.pipeline.formats.wide import is_wide, long_rows
 
 Rows = Iterator[tuple[str, Row]]
 Layout = Callable[[Row], list[Row]]
@@ -16,13 +18,13 @@ OCRVQA_SPLITS = {1: "train", 2: "val", 3: "test"}
 
 
 def translate(path: Path, rows: Rows) -> Rows:
-    """Knows a data set by its first row. Any other file's rows pass as they are."""
+    """Knows a data set by its first row. A plain questions file's rows pass as they are."""
     head = next(rows, None)
     if head is None:
         return
     layout = _layout(path, head[1])
     if layout is None:
-        yield from chain([head], rows)
+        yield from long_rows(path, [head, *rows]) if is_wide(head[1]) else chain([head], rows)
         return
     for place, row in chain([head], rows):
         try:
@@ -48,19 +50,21 @@ def _layout(path: Path, row: Row) -> Layout | None:
         raise UserError(f"{path} holds annotations. Give the questions file: its annotations are found beside it.")
     if isinstance(row.get("image_id"), int) and "question_id" in row and not row.keys() & {"answer", "answers"}:
         return _vqa(path)
-    return None  # the columns of ST-VQA and CLEVR-Humans are understood as they are
+    if row.keys() >= {"file_path", "set_name"}:
+        return lambda row: [row | {"public_dataset": "stvqa"}]
+    if row.keys() >= {"image_filename", "image_index"}:
+        return lambda row: [row | {"public_dataset": "clevr-humans"}]
+    return None
 
 
 def _textvqa(row: Row) -> list[Row]:
-    image = f"{row['image_id']}.jpg"
-    return [
-        {"question_id": row["question_id"], "image": image, "question": row["question"], "answers": row.get("answers")}
-    ]
+    about = {"question_id": row["question_id"], "image": f"{row['image_id']}.jpg"}
+    return [about | {"question": row["question"], "answers": row.get("answers"), "public_dataset": "textvqa"}]
 
 
 def _ocrvqa(book: Row) -> list[Row]:
     image = book["key"] + PurePosixPath(urlsplit(book["imageURL"]).path).suffix
-    about = {"image": image, "url": book["imageURL"], "split": OCRVQA_SPLITS[book["split"]]}
+    about = {"image": image, "url": book["imageURL"], "split": OCRVQA_SPLITS[book["split"]], "public_dataset": "ocrvqa"}
     return [
         {"question_id": f"{book['key']}-{number}", "question": question, "answer": answer} | about
         for number, (question, answer) in enumerate(zip(book["questions"], book["answers"], strict=True))
@@ -74,36 +78,22 @@ def _clevr(row: Row) -> list[Row]:
     if family in ("equal_integer", "less_than", "greater_than"):
         family = "compare_numbers"
     about = {"question_id": row.get("question_index"), "image": row["image_filename"], "type": family}
-    return [about | {"question": row["question"], "answer": row.get("answer")}]
+    return [about | {"question": row["question"], "answer": row.get("answer"), "public_dataset": "clevr"}]
 
 
 def _vqa(path: Path) -> Layout:
     """VQA, TDIUC, C-VQA and VQA-CP keep the answers in a second file, which test splits lack."""
-    name = re.sub("OpenEnded_|MultipleChoice_", "", path.name).replace("questions", "annotations")
-    places = [folder / name for folder in (path.parent, path.absolute().parent.parent / "Annotations")]
-    file = next((place for place in places if name != path.name and place.is_file()), None)
-    annotations = _annotations(file) if file else {}
-    named = re.search(r"(train|val|test)(?:-dev)?(20\d\d)", path.name)
+    file, annotations = read_annotations(path)
+    coco_split = re.search(r"(train|val|test)(?:-dev)?(20\d\d)", path.name)
 
     def layout(row: Row) -> list[Row]:
         if file and row["question_id"] not in annotations:
             raise UserError(f"{file} has no answers to question {row['question_id']}. It does not belong to {path}.")
-        split = row.get("coco_split") or (named and named[1] + named[2])
+        split = row.get("coco_split") or (coco_split and coco_split[1] + coco_split[2])
         image = f"{row['image_id']:012d}.jpg"  # as COCO names it since 2017, where the split is not known
         about = {"question_id": row["question_id"], "image": f"COCO_{split}_{image}" if split else image}
-        return [about | {"question": row["question"]} | annotations.get(row["question_id"], {})]
+        return [
+            about | {"question": row["question"], "public_dataset": "vqa"} | annotations.get(row["question_id"], {})
+        ]
 
     return layout
-
-
-def _annotations(path: Path) -> dict[int, Row]:
-    annotations = {}
-    for place, row in read_table(path, ["question_id"]):
-        try:
-            answers = [answer["answer"] for answer in row["answers"]]
-            # VQA reports by the answer's type. TDIUC, with its one answer, reports by the question's.
-            kind = row.get("question_type") if len(answers) == 1 else row.get("answer_type")
-            annotations[row["question_id"]] = {"answers": answers, "type": kind}
-        except (KeyError, TypeError):
-            raise UserError(f"{path}, {place}: expected a question_id and its answers. Fetch the file again.") from None
-    return annotations

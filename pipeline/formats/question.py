@@ -13,6 +13,7 @@ class Question:
     text: str
     answers: tuple[str, ...] = ()
     kind: str | None = None  # the data set's own type: VQA's answer type, TDIUC's question type, CLEVR's family
+    public_dataset: str | None = None  # the data set that it comes from, whose official scorer then marks it
     field_name: str | None = None  # its column in a wide table, which has one row a document
     model_labelled: bool = False  # a model gave the answers, and no person has checked them
     set_aside: str | None = None  # the status, such as `doubtful`, because of which the row's answer was not taken

@@ -1,33 +1,34 @@
-"""Reads JSON Lines, JSON and CSV as rows, the way that people and spreadsheets save them."""
+"""Reads JSON Lines, JSON, CSV and Excel workbooks as rows, the way that people and spreadsheets save them."""
 
 import csv
 import io
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.formats.cells import Digits, NoValue
 from m4c.pipeline.formats.guard import unguarded
 
 MAX_TEXT = 10_000  # characters in a question, an answer, a word or a name
-TITLE_LINES = 30  # how far down a CSV file's header may stand
-LISTS = ("data", "questions", "annotations", "predictions", "results")  # where a JSON object may keep its rows
+TITLE_LINES = 30  # how far down a table's header may stand
+DELIMITERS = ",;\t|"
+ZIP_START, OLD_EXCEL_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+ROW_LISTS = ("data", "questions", "annotations", "predictions", "results")  # where a JSON object may keep its rows
 
 Row = dict[str, Any]
-
-
-class Digits(str):
-    """A JSON fraction as it was written: the answer 1.50 keeps its last digit."""
-
 
 _DECODER = json.JSONDecoder(parse_float=Digits, parse_constant=lambda _: None)
 _BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")  # files that were joined end to end have byte-order marks inside
 _WRAPPING = re.compile(r"\A(?:(?:```|//|# ).*\n)*(?=\s*[\[{])")  # a Markdown fence, or comments, above JSON
+_BETWEEN_WORDS = re.compile(r"""[\s\0\u200b\ufeff_\-.,:;?!*/'"`()\[\]]+|(?<=[a-z])(?=[A-Z])""")
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u202f": " ", "\0": None, "\ufeff": None})
 
 
@@ -44,9 +45,17 @@ def with_numbers(value: Any) -> Any:
     return float(value) if isinstance(value, Digits) else value
 
 
-def read_table(path: Path, *header: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    """Each row, as it came, after its place ("line 7"). A CSV header has a column from each list in `header`."""
-    text = _WRAPPING.sub(lambda found: "\n" * found[0].count("\n"), _read_text(path), count=1).rstrip()
+def read_table(path: Path, *header: Sequence[str], fallback: Sequence[str] = ()) -> Iterator[tuple[str, Row]]:
+    """Each row, as it came, after its place ("line 7"). The content decides the format, and not the file's name.
+
+    A table's header has a column from each list in `header`. If no line has, one of the `fallback` columns will do.
+    """
+    wanted, content = _Wanted(header, fallback), _read_bytes(path)
+    if content.startswith(ZIP_START):
+        yield from _workbook_rows(path, content, wanted)
+        return
+    text = _WRAPPING.sub(lambda found: "\n" * found[0].count("\n"), _decode(path, content), count=1).rstrip()
+    del content  # a data set's file can have hundreds of megabytes
     if not text:
         raise UserError(f"{path} is empty. Save or export it again.")
     text = text.removesuffix("\n```")
@@ -57,7 +66,7 @@ def read_table(path: Path, *header: Sequence[str]) -> Iterator[tuple[str, Row]]:
             if row:
                 yield place, row
     else:
-        yield from _csv_rows(path, text, header)
+        yield from _csv_rows(path, text, wanted)
 
 
 def by_column(row: Row) -> Row:
@@ -71,7 +80,9 @@ def by_column(row: Row) -> Row:
 
 @lru_cache(maxsize=1024)
 def column_name(text: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)).strip("_").lower()
+    """Without case, spaces and punctuation. Signs such as `#`, `%` and `€` stay, since they tell columns apart."""
+    words = _BETWEEN_WORDS.split(re.sub(r"\A\s*#\s*(?=[^\W\d])", "", text))  # NumPy writes a header as a comment
+    return "_".join(filter(None, words)).lower() or text.strip()
 
 
 def as_text(value: Any, what: str) -> str:
@@ -83,6 +94,8 @@ def as_text(value: Any, what: str) -> str:
 def _checked(value: Any, what: str) -> str:
     if isinstance(value, list | dict) or value is None:
         raise BadRow(f"the {what} must be text, but it is {json.dumps(value)[:60]}.")
+    if isinstance(value, NoValue):
+        raise BadRow(f"the {what} is {value[:60]}, which has no value. {value.remedy}")
     text = str(value).strip()
     if len(text) > MAX_TEXT:
         raise BadRow(f"the {what} has {len(text):,} characters, and the limit is {MAX_TEXT:,}. Shorten it.")
@@ -99,11 +112,18 @@ def image_name(value: Any) -> str:
     return posixpath.normpath(name)
 
 
-def _read_text(path: Path) -> str:
+def _read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _decode(path: Path, content: bytes) -> str:
+    if content.startswith(OLD_EXCEL_START):
+        raise UserError(f"{path} is an old .xls workbook, or has a password. Save it as .xlsx, without a password.")
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(
@@ -138,7 +158,7 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 
 def _rows_inside(document: Row) -> Iterator[tuple[str, Any]] | None:
     """The rows of a file that is one object, as the public data sets' are; None if that object is itself a row."""
-    for key in LISTS:
+    for key in ROW_LISTS:
         if isinstance(document.get(key), list):
             return ((f"item {number} of {key}", row) for number, row in enumerate(document[key], 1))
     if all(isinstance(row, dict) for row in document.values()):
@@ -146,40 +166,100 @@ def _rows_inside(document: Row) -> Iterator[tuple[str, Any]] | None:
     return None
 
 
-def _csv_rows(path: Path, text: str, header: Sequence[Sequence[str]]) -> Iterator[tuple[str, Row]]:
-    file = io.StringIO(text)
-    header_line, delimiter, names = _find_header(path, file, header)
-    named = [column_name(name) for name in names if name]
-    if repeated := next((name for name in named if named.count(name) > 1), None):
-        raise UserError(f"{path}, line {header_line}: two columns are called {repeated}. Remove or rename one.")
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = header_line + 1
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    names: list[str]
+    delimiter: str = ""  # in a CSV file
+    sheet: str = ""  # in a workbook
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    columns: Sequence[Sequence[str]]
+    fallback: Sequence[str]
+
+    def find(self, lines: Iterable[_Header]) -> _Header | None:
+        """The first line with the wanted columns, else the widest with a fallback. What stands above it is a title."""
+        others = []
+        for line in lines:
+            names = {column_name(name) for name in line.names if name}
+            if all(names.intersection(choices) for choices in self.columns):
+                return line
+            if len(names) > 1 and names.intersection(self.fallback):
+                others.append(line)
+        return max(others, key=lambda line: len(set(line.names) - {""}), default=None)
+
+    def __str__(self) -> str:
+        return "a header that names the columns " + " and ".join(choices[0] for choices in self.columns)
+
+
+def _csv_rows(path: Path, text: str, wanted: _Wanted) -> Iterator[tuple[str, Row]]:
+    def reader(lines: Iterable[str], delimiter: str, strict: bool) -> Any:
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    def clean(cells: list[str]) -> list[str]:
+        return [unguarded(cell.strip()) for cell in cells]
+
+    header = wanted.find(
+        _Header(number, clean(next(reader([line[:MAX_TEXT]], delimiter, strict=False))), delimiter=delimiter)
+        for number, line in enumerate(islice(io.StringIO(text), TITLE_LINES), 1)
+        for delimiter in DELIMITERS
+    )
+    if not header:
+        raise UserError(f"{path}, line 1: expected JSON, an Excel workbook, or CSV under {wanted}.")
+    names = _checked_names(path, f"line {header.line}", header.names)
+    records = reader(islice(io.StringIO(text), header.line, None), header.delimiter, strict=True)
+    line = header.line + 1
     try:
-        for cells in reader:
-            cells = [unguarded(cell.strip()) for cell in cells]
+        for cells in map(clean, records):
             if any(cells[len(names) :]):
                 raise csv.Error(f"there are {len(cells)} cells under {len(names)} columns")
-            if any(cells) and cells[: len(names)] != names:  # joined files repeat their header
-                yield f"line {line}", {name: cell for name, cell in zip(names, cells, strict=False) if name}
-            line = header_line + reader.line_num + 1
+            if row := _as_row(names, cells):
+                yield f"line {line}", row
+            line = header.line + records.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            unclosed = " If none is that long, a double quote is not closed." * (header.line + records.line_num > line)
+            raise UserError(
+                f"{path}, line {line}: a cell is over the limit of {csv.field_size_limit():,} characters. Shorten it, "
+                f"or remove its column.{unclosed}"
+            ) from None
         raise UserError(
-            f"{path}, line {line}: {error}. Put double quotes around text that holds {delimiter!r}, "
+            f"{path}, line {line}: {error}. Put double quotes around text that holds {header.delimiter!r}, "
             "and write a double quote inside them twice."
         ) from None
 
 
-def _find_header(path: Path, file: io.StringIO, header: Sequence[Sequence[str]]) -> tuple[int, str, list[str]]:
-    """The first line that some delimiter splits into the wanted columns. What stands above it is a title."""
-    for number, line in enumerate(islice(file, TITLE_LINES), 1):
-        for delimiter in ",;\t|":
-            names = [
-                unguarded(name.strip())
-                for name in next(csv.reader([line[:MAX_TEXT]], delimiter=delimiter, skipinitialspace=True))
-            ]
-            if all(set(choices).intersection(map(column_name, names)) for choices in header):
-                while not names[-1]:
-                    names.pop()
-                return number, delimiter, names
-    wanted = " and ".join(choices[0] for choices in header)
-    raise UserError(f"{path}, line 1: expected JSON, or CSV under a header that names the columns {wanted}.")
+def _workbook_rows(path: Path, content: bytes, wanted: _Wanted) -> Iterator[tuple[str, Row]]:
+    from m4c.pipeline.formats.workbook import read_sheets  # openpyxl is slow to import
+
+    sheets = read_sheets(path, content)
+    tops = {
+        title: [_Header(number, cells, sheet=title) for number, cells in islice(sheet.items(), TITLE_LINES)]
+        for title, sheet in sheets.items()
+    }
+    headers = [header for lines in tops.values() if (header := wanted.find(lines))]
+    header = wanted.find(headers)
+    if not header:
+        raise UserError(f"{path}: no sheet has {wanted}.")
+    if others := [other.sheet for other in headers if other is not header]:
+        say(f"{path}: only the sheet {header.sheet} is read, and not {', '.join(others)}. Put all rows in one sheet.")
+    names = _checked_names(path, f"row {header.line}", header.names)
+    for number, cells in sheets[header.sheet].items():
+        if number > header.line and (row := _as_row(names, cells)):
+            yield f"row {number}", row
+
+
+def _checked_names(path: Path, place: str, names: list[str]) -> list[str]:
+    """The header's cells, up to the last that is filled."""
+    [(name, count)] = Counter(column_name(name) for name in names if name).most_common(1)
+    if count > 1:
+        raise UserError(f"{path}, {place}: two columns are called {name}. Remove or rename one.")
+    return names[: 1 + max(index for index, name in enumerate(names) if name)]
+
+
+def _as_row(names: list[str], cells: list[str]) -> Row | None:
+    """None for an empty row, and for the header again, which files that were joined repeat."""
+    row = {name: cell for name, cell in zip(names, chain(cells, repeat("")), strict=False) if name}
+    return row if any(row.values()) and cells[: len(names)] != names else None

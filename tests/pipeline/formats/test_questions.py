@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.formats.predictions import read_predictions, write_predictions
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
 
@@ -34,6 +33,10 @@ VARIANTS = {
     "title in brackets": "[draft] Shop photos\n" + CSV,
     "empty rows": CSV.replace("\n", "\n,,\n\n"),
     "empty columns": CSV.replace("\n", ",,\n"),
+    "signs as columns": "#,image,Question #,question,Answer #1,%,*\n"
+    '1,shop/a.jpg,1,Which number?,007,5,a\n2,b.jpg,2,"Price, in €?",4.50,6,b',
+    "header as a comment": "# " + CSV,
+    "title that names one column": "Photo,2024\n" + CSV,
     "index column": ',image,question,answer\n5,shop/a.jpg,Which number?,007\n6,b.jpg,"Price, in €?",4.50\n',
     "header again": CSV.replace("b.jpg", "image,question,answer\nb.jpg"),
     "backslashes": CSV.replace("shop/", ".\\shop\\"),
@@ -58,7 +61,13 @@ FAULTS = [
     ("image,question,Question\na.jpg,What?,Who?", "line 1: two columns are called question"),
     ("id,image,question\n1,a.jpg,What?\n1,b.jpg,Who?", "line 3: the question_id 1 is also on line 2"),
     (HEADER + f"a.jpg,{'x' * 10_001},y", "line 2: .* limit is 10,000"),
-    (HEADER + f"a.jpg,{'x' * 200_000},y", "line 2: .* limit"),
+    (
+        HEADER + f"a.jpg,{'x' * 200_000},y",
+        "line 2: a cell is over the limit of 131,072 characters. Shorten it, or remove its column.$",
+    ),
+    (HEADER + 'a.jpg,"What?,x\n' + "b.jpg,Who?,y\n" * 20_000, "line 2: .* a double quote is not closed"),
+    ("image,query,answer\na.jpg,What?,x", "line 2: there is no question, only image, query, answer"),
+    ("image,query\na.jpg,What?", "query holds questions"),
     (LINES + '{"image": "c.jpg", "quest', "line 3, column 20: not valid JSON"),
     (json.dumps(ROWS, indent=1)[:-2], "cut short"),
     (LINES + '["c.jpg", "What?"]', "line 3: expected an object"),
@@ -123,40 +132,3 @@ def test_whatever_a_csv_writer_wrote_comes_back(pairs, delimiter):
             rows = [("question", "answer", "image"), *((*pair, "a.jpg") for pair in pairs)]
             csv.writer(file, delimiter=delimiter).writerows(rows)
         assert [(question.text, *question.answers) for question in read_questions(path)] == pairs
-
-
-def test_predictions_keep_their_ids_as_they_came():
-    questions = [Question(id=id, image="a.jpg", text="What?") for id in (7, "007")]
-    write_predictions(Path("file"), questions, ["café", ""])
-    assert json.loads(Path("file").read_bytes()) == [
-        {"question_id": 7, "answer": "café"},
-        {"question_id": "007", "answer": ""},
-    ]
-    assert read_predictions(Path("file"), questions) == ["café", ""]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '[{"question_id": "1", "answer": 4.50}, {"question_id": 0.0, "answer": "007"}]',
-        '\ufeff{"question_id": 0, "answer": "007"}\r\n{"question_id": 1, "answer": "4.50"}',
-        "Run 3\nQuestion ID;Answer\n1;4.50\n\n0;007\n",
-        "question_id,answer,prediction\n0,truth,007\n1,truth,4.50\n",
-    ],
-)
-def test_predictions_variants(text):
-    assert read_predictions(save(text), CLEAN) == ["007", "4.50"]
-
-
-@pytest.mark.parametrize(
-    "text, message",
-    [
-        ("question_id,answer\n0,a", "no answer to 1 of the 2 questions, such as 1"),
-        ("question_id,answer\n0,a\n1,b\n0,a", "line 4: question 0 is also answered on line 2"),
-        ("question_id,answer\n0,a\n1,b\n2,c", "line 4: no question has the id 2"),
-        ('{"question_id": 0, "text": "a"}', "line 1: a prediction needs a question_id and an answer"),
-    ],
-)
-def test_each_question_is_predicted_exactly_once(text, message):
-    with pytest.raises(UserError, match=message):
-        read_predictions(save(text), CLEAN)
