@@ -1,20 +1,22 @@
 """Downloads that show progress, resume, and appear under their name only once they are whole."""
 
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import orjson
 import requests
 from filelock import FileLock
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 from tqdm import tqdm
 
+from m4c.pipeline.base.cache import cache_entry
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import cache_dir, file_sha256, fingerprint, remembered_sha256, write_json
 
 ATTEMPTS = 4  # in a row without getting any further
-PAUSE = 1.0  # seconds before another attempt
+PAUSE = 1.0  # seconds before the second attempt; it doubles for each further one
 TIMEOUT = 30  # seconds of silence
 
 
@@ -36,33 +38,61 @@ def download(url: str, target: Path, sha256: str | None = None, *, progress: boo
 
 def cached_download(url: str, sha256: str | None = None) -> Path:
     """`download` into the cache. Each address has a folder of its own, since file names repeat."""
-    return download(url, cache_dir() / "downloads" / fingerprint(url)[:8] / Path(urlsplit(url).path).name, sha256)
+    return download(url, cache_entry("downloads", fingerprint(url)[:8]) / Path(urlsplit(url).path).name, sha256)
 
 
 def _fetch(url: str, target: Path, sha256: str | None, progress: bool) -> None:
     part = target.with_name(f".{target.name}.part")
     version = target.with_name(f".{target.name}.version")
     remedy = f"Try again, or fetch it yourself and save it as {target}."
-    failures = furthest = 0
-    while True:
-        try:
-            _append(url, part, version, target.name if progress else None)
-            break
-        except requests.RequestException as error:
-            status = error.response.status_code if error.response is not None else 0
-            if 400 <= status < 500 and status not in (408, 429):
-                raise DeadLink(f"Could not download {url}: the server answered {status}. {remedy}") from None
-            size = part.stat().st_size if part.exists() else 0
-            failures, furthest = (0, size) if size > furthest else (failures + 1, furthest)
-            if failures == ATTEMPTS:
-                cause = f"the server answered {status}" if status else f"no connection ({type(error).__name__})"
-                raise UserError(f"Could not download {url}: {cause}. {remedy}") from None
-            time.sleep(PAUSE * failures)
+    try:
+        _append_until_whole(url, part, version, target.name if progress else None)
+    except requests.RequestException as error:
+        status = _status(error)
+        cause = f"the server answered {status}" if status else f"no connection ({type(error).__name__})"
+        kind = UserError if _may_pass(error) else DeadLink
+        raise kind(f"Could not download {url}: {cause}. {remedy}") from None
     version.unlink(missing_ok=True)
     if sha256 and file_sha256(part) != sha256:
         part.unlink()
         raise UserError(f"What {url} sent has the wrong checksum, and was discarded. {remedy}")
     part.replace(target)
+
+
+def _append_until_whole(url: str, part: Path, version: Path, label: str | None) -> None:
+    """Each time that a broken connection got further than any before it, the attempts are counted afresh."""
+    furthest = 0
+
+    def attempt() -> bool:
+        nonlocal furthest
+        try:
+            _append(url, part, version, label)
+        except requests.RequestException as error:
+            if not (_may_pass(error) and part.exists() and part.stat().st_size > furthest):
+                raise
+            furthest = part.stat().st_size
+            return False
+        return True
+
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass),
+        stop=stop_after_attempt(ATTEMPTS),
+        wait=wait_exponential(PAUSE),
+        reraise=True,
+    )
+    while not retrying(attempt):
+        pass
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A broken connection, a busy server or a server's error, and not a refusal."""
+    if not isinstance(error, requests.RequestException):
+        return False
+    return not 400 <= _status(error) < 500 or _status(error) in (408, 429)
+
+
+def _status(error: requests.RequestException) -> int:
+    return error.response.status_code if error.response is not None else 0
 
 
 def _append(url: str, part: Path, version: Path, label: str | None) -> None:
@@ -119,7 +149,8 @@ def hub_folder(repo_or_folder: str, patterns: list[str]) -> Path:
         folder = snapshot_download(repo_or_folder, allow_patterns=patterns)
         files = [str(file) for pattern in patterns for file in Path(folder).glob(pattern)]
         if files and not constants.HF_HUB_OFFLINE:
-            write_json(note, [folder, files])
+            with suppress(OSError, UserError):  # without a cache that can be written, the hub is asked each time
+                write_json(cache_entry("downloads", "hub") / note.name, [folder, files])
         return folder
 
     return _from_hub(repo_or_folder, fetch)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from m4c.pipeline.base import download as module
+from m4c.pipeline.base.cache import is_entry
 from m4c.pipeline.base.download import DeadLink, cached_download, download, hub_file, hub_folder
 from m4c.pipeline.base.errors import UserError
 from tests.file_server import file_server
@@ -74,7 +75,7 @@ def test_the_cache_fetches_each_address_once(server):
     server.files["/other/big.bin"] = b"other"
     with ThreadPoolExecutor(3) as pool:
         (path,) = set(pool.map(cached_download, [server.big] * 3))
-    assert path.read_bytes() == BODY
+    assert path.read_bytes() == BODY and is_entry(path.parent)
     assert cached_download(server.url + "/other/big.bin").read_bytes() == b"other"
     assert len(server.requests) == 2
 
