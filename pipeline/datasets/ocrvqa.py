@@ -7,9 +7,10 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
+from m4c.pipeline.base.cache import cache_entry
 from m4c.pipeline.base.download import DeadLink, download
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.files import cache_dir, fingerprint
+from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.datasets.source import Source, place_image
 from m4c.pipeline.formats.question import Question
@@ -31,9 +32,10 @@ def prepare_ocrvqa(source: Source, settings: DataSettings, folder: Path) -> dict
 
 def _fetch_covers(urls: dict[str, str], images: Path, tolerated: int) -> None:
     """A dead link only loses its cover. Failures that may pass stop the run, once there are more than a few."""
+    covers = cache_entry("downloads", "ocrvqa")
 
     def fetch(name: str) -> UserError | None:
-        target = cache_dir() / "downloads" / "ocrvqa" / fingerprint(urls[name])
+        target = covers / fingerprint(urls[name])
         try:
             download(urls[name], target, progress=False)
         except UserError as error:

@@ -1,6 +1,5 @@
 """The `prepare` stage: brings a data set into one layout, an `images` folder beside files of questions."""
 
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,30 +8,54 @@ import orjson
 
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import write_json
+from m4c.pipeline.base.outputs import RECEIPT, output_folder
 from m4c.pipeline.datasets.demo import make_demo
 from m4c.pipeline.datasets.public import prepare_public
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
 from m4c.pipeline.formats.question import Question
+from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.formats.table import Row
 
 SUMMARY = "summary.json"
 
 
 def prepare(settings: DataSettings) -> dict[str, Any]:
-    """Fill the prepared folder. It changes only once the new content is whole."""
-    if PREPARED.exists() and any(PREPARED.iterdir()) and not (PREPARED / SUMMARY).exists():
-        raise UserError(f"{PREPARED} holds files that `prepare` did not make. Move them elsewhere.")
-    draft = PREPARED.with_name(".prepared.tmp")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    try:
+    """Fill the prepared folder. It changes only once the new content is whole, and the user's files in it stay."""
+    with output_folder(PREPARED, _inputs_inside(settings), ours=_written_without_receipt()) as draft:
         summary = {"name": settings.dataset, "folder": PREPARED.as_posix()} | _fill(draft, settings)
         write_json(draft / SUMMARY, summary)
-        shutil.rmtree(PREPARED, ignore_errors=True)
-        draft.rename(PREPARED)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return summary
+
+
+def _inputs_inside(settings: DataSettings) -> list[str]:
+    """What the settings name in the prepared folder, and would not be made again."""
+    named = (
+        [settings.source] if settings.dataset else [settings.images, settings.train, settings.val, settings.ocr_from]
+    )
+    return [path for path in named if path and Path(path).expanduser().resolve().is_relative_to(PREPARED.resolve())]
+
+
+def _written_without_receipt() -> set[str]:
+    """Version 0.1 left no receipt, but wrote its summary last. What that names is ours, unless it changed later."""
+    summary = PREPARED / SUMMARY
+    if (PREPARED / RECEIPT).exists() or not summary.is_file():
+        return set()
+    finished = summary.stat().st_mtime_ns
+
+    def unchanged(names: Iterable[str]) -> set[str]:
+        return {
+            name for name in names if (PREPARED / name).is_file() and (PREPARED / name).stat().st_ctime_ns <= finished
+        }
+
+    try:
+        described = orjson.loads(summary.read_bytes())
+        if described["folder"] != PREPARED.as_posix():
+            return set()
+        tables = unchanged(f"{split}.jsonl" for split in described.get("questions", ()))
+        images = {f"images/{question.image}" for table in tables for question in read_questions(PREPARED / table)}
+    except (ValueError, KeyError, TypeError, UserError):
+        return set()
+    return {SUMMARY} | tables | unchanged(images | {"ocr.jsonl", "rotations.json", "missing.json"})
 
 
 def _fill(folder: Path, settings: DataSettings) -> dict[str, Any]:
@@ -58,7 +81,10 @@ def _public(folder: Path, settings: DataSettings) -> dict[str, Any]:
                 f"The {split} split of {settings.name} has no answers. Put the whole data set in data.source, "
                 "with any annotations file beside its questions."
             )
-    counts = {split: _write(folder / f"{split}.jsonl", map(_row, questions)) for split, questions in splits.items()}
+    counts = {
+        split: _write(folder / f"{split}.jsonl", (_row(q, settings.dataset) for q in questions))
+        for split, questions in splits.items()
+    }
     if settings.images or not settings.photos:
         return {"questions": counts}
 
@@ -77,9 +103,10 @@ def _public(folder: Path, settings: DataSettings) -> dict[str, Any]:
     return {"images": len(every) - len(missing), "missing_images": len(missing), "questions": counts}
 
 
-def _row(question: Question) -> Row:
+def _row(question: Question, dataset: str) -> Row:
     row = {"question_id": question.id, "image": question.image, "question": question.text}
-    return row | {key: value for key, value in {"answers": question.answers, "type": question.kind}.items() if value}
+    optional = {"answers": question.answers, "type": question.kind}
+    return row | {key: value for key, value in optional.items() if value} | {"public_dataset": dataset}
 
 
 def _write(path: Path, rows: Iterable[Row]) -> int:

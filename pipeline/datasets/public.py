@@ -1,15 +1,18 @@
 """Which files make up each public data set's splits."""
 
-import random
 from dataclasses import replace
 from pathlib import Path
+
+from tqdm import tqdm
 
 from m4c.pipeline.datasets.ocrvqa import prepare_ocrvqa
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.datasets.source import Source
+from m4c.pipeline.datasets.split import held_out
 from m4c.pipeline.datasets.textvqa import prepare_textvqa
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
+from m4c.pipeline.store.keys import image_hash
 
 Splits = dict[str, list[Question]]
 
@@ -54,7 +57,7 @@ def _from_files(name: str, source: Source, settings: DataSettings, folder: Path,
     if name == "cvqa":
         splits = {split: [_in_coco(question, source) for question in part] for split, part in splits.items()}
     if not val:
-        splits["train"], splits["val"] = split_by_image(splits["train"], settings.val_share, settings.seed)
+        splits |= _split_off_validation(splits["train"], source, settings)
     if only_train:
         del splits["val"]
     if settings.photos and not settings.images:
@@ -62,11 +65,19 @@ def _from_files(name: str, source: Source, settings: DataSettings, folder: Path,
     return splits
 
 
-def split_by_image(questions: list[Question], share: float, seed: int) -> tuple[list[Question], list[Question]]:
-    """Hold out a seeded share of the images, with all of their questions. The file's order does not matter."""
-    images = sorted({question.image for question in questions})
-    held_out = set(random.Random(seed).sample(images, max(1, round(share * len(images)))))
-    return [q for q in questions if q.image not in held_out], [q for q in questions if q.image in held_out]
+def _split_off_validation(questions: list[Question], source: Source, settings: DataSettings) -> Splits:
+    """An image goes to one side with all of its questions. One whose file is not at hand is known by its name."""
+
+    def content_id(image: str) -> str:
+        file = Path(settings.images, image).expanduser() if settings.images else source.find(image)
+        return image_hash(file) if file and file.is_file() else image
+
+    contents = {image: content_id(image) for image in tqdm({q.image for q in questions}, "split", delay=1)}
+    validating = held_out(contents.values(), settings.val_share, settings.seed)
+    return {
+        "train": [question for question in questions if contents[question.image] not in validating],
+        "val": [question for question in questions if contents[question.image] in validating],
+    }
 
 
 def _in_coco(question: Question, source: Source) -> Question:

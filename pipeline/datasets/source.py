@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from m4c.pipeline.base.download import cached_download
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.datasets.settings import PREPARED
 
 
 class Source:
@@ -22,7 +23,9 @@ class Source:
         self._files: dict[str, list[str]] = defaultdict(list)
         if folder and not Path(folder).expanduser().is_dir():
             raise UserError(f"data.source is {folder}, which is not a folder. Name the one with the data set's files.")
-        for parent, _, names in os.walk(Path(folder).expanduser().absolute(), followlinks=True) if folder else ():
+        prepared = PREPARED.absolute()
+        for parent, below, names in os.walk(Path(folder).expanduser().absolute(), followlinks=True) if folder else ():
+            below[:] = [name for name in below if Path(parent, name) != prepared]  # our own copies are no source
             for name in names:
                 self._files[name].append(f"{Path(parent).as_posix()}/{name}")
 

@@ -122,12 +122,15 @@ def _hdf5_rows(path: Path, ids: Path) -> Rows:
         raise UserError(f"{ids} is not a JSON file with `image_id_to_ix`. Name the right one with --ids.") from None
     try:
         with h5py.File(path) as file:
-            features = file.get("image_features", file.get("features"))
+            features = _dataset(file, "image_features", "features")
             # Pixel boxes come without the image's size, so only fractions will do.
-            spatial = file.get("spatial_features", file.get("boxes"))
+            spatial = _dataset(file, "spatial_features", "box_features", "boxes")
             shapes: list[Any] = [getattr(each, "shape", None) or () for each in (features, spatial)]
             if any(len(shape) != 3 for shape in shapes) or shapes[0][:2] != shapes[1][:2] or shapes[1][2] < 4:
-                raise ValueError("it needs `image_features` [images, N, width] and `spatial_features` [images, N, 6]")
+                raise ValueError(
+                    "it needs `image_features` [images, N, width], and `spatial_features` or `box_features` "
+                    f"[images, N, 4 or more], but holds {', '.join(file) or 'nothing'}"
+                )
             if max(count * width for _, count, width in shapes) > MAX_NUMBERS:
                 raise ValueError(f"an image has over {MAX_NUMBERS:,} numbers")
             if rows and not 0 <= rows[0][0] <= rows[-1][0] < len(features):
@@ -140,6 +143,10 @@ def _hdf5_rows(path: Path, ids: Path) -> Rows:
                 yield image_id, _regions(boxes[real], appearance[real], None)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot import {path}: {error}. Give a whole HDF5 file as RAMEN has it.") from None
+
+
+def _dataset(file: h5py.File, *names: str) -> Any:
+    return next((file[name] for name in names if name in file), None)
 
 
 def _regions(boxes: np.ndarray, appearance: np.ndarray, size: tuple[int, int] | None) -> Regions:

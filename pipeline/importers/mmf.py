@@ -10,7 +10,7 @@ import orjson
 from tqdm import tqdm
 
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.files import writing
+from m4c.pipeline.base.outputs import output_file
 from m4c.pipeline.importers.mmf_features import Features, read_fc7
 from m4c.pipeline.importers.mmf_imdb import Imdb, ImdbImage, read_imdb
 from m4c.pipeline.settings import PipelineSettings
@@ -68,6 +68,9 @@ def import_data(
     read = [read_imdb(path) for path in imdbs]
     images = _all_images(read)
     with ExitStack() as stack:
+        for imdb, file in zip(read, files, strict=True):  # they get their names once the store is whole
+            temporary = stack.enter_context(output_file(file, imdbs))
+            temporary.write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in imdb.questions))
         object_rows, word_rows = (
             _Rows(stack.enter_context(closing(Features(path))) if path else None, read) for path in (objects, ocr)
         )
@@ -82,9 +85,6 @@ def import_data(
                 yield name, Record(ocr=image.ocr, regions=regions, words=embedder.embed(image.ocr.tokens))
 
         write_store(store, records(), recipes, fc7=layer)
-    for imdb, file in zip(read, files, strict=True):
-        with writing(file) as temporary:
-            temporary.write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in imdb.questions))
     if widths and not layer:
         say("The store has no fc7. A checkpoint has its own, but to train as the paper does, import with --fc7.")
     questions = {str(file): len(imdb.questions) for imdb, file in zip(read, files, strict=True)}

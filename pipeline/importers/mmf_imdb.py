@@ -63,6 +63,7 @@ def _question(row: dict[str, Any], image: str) -> dict[str, Any]:
         "question_id": np.asarray(row["question_id"]).item(),
         "image": image,
         "question": str(row["question_str"] if "question_str" in row and "question" not in row else row["question"]),
+        "public_dataset": "mmf",
     }
     return question | {"answers": answers} if answers else question
 

@@ -1,5 +1,8 @@
 import hashlib
 import json
+import os
+import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -7,9 +10,9 @@ from PIL import Image
 
 from m4c.pipeline.base import download
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.outputs import RECEIPT
 from m4c.pipeline.datasets import textvqa
 from m4c.pipeline.datasets.prepare import prepare
-from m4c.pipeline.datasets.public import split_by_image
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
 from m4c.pipeline.formats.imported_ocr import read_ocr
 from m4c.pipeline.formats.question import Question
@@ -43,7 +46,9 @@ def test_textvqa_is_downloaded_once_over_a_bad_connection(server):
     server.drops = [10, 10]
     summary, inputs, train, val = prepared("textvqa", test=True)
     assert summary["questions"] == {"train": 3, "val": 2, "test": 1}
-    assert val[0] == Question(id=3, image="sale.jpg", text="what does it say?", answers=("sale",) * 10)
+    assert val[0] == Question(
+        id=3, image="sale.jpg", text="what does it say?", answers=("sale",) * 10, public_dataset="textvqa"
+    )
     assert (inputs.images / train[0].image).read_bytes() == miniatures.picture("stop")
     assert json.loads(inputs.rotations.read_text()) == {"exit.jpg": 180, "bank.jpg": 270}
     server.requests.clear()
@@ -61,9 +66,9 @@ def test_textvqa_words_alone(server):
 def test_local_files_take_the_place_of_downloads(server):
     _, inputs, train, val = prepared("textvqa-stvqa", miniatures.textvqa() | miniatures.stvqa())
     assert not server.requests
-    assert [len(read_questions(file)) for file in inputs.train] == [3, 10]
+    assert len(read_questions(inputs.train[0])) == 3 and 0 < len(read_questions(inputs.train[1])) < 12
     assert all((inputs.images / question.image).is_file() for question in train + val)
-    assert prepared("stvqa", miniatures.stvqa())[2] == train[3:]
+    assert [q.id for q in prepared("stvqa", miniatures.stvqa())[2]] == [q.id for q in train[3:]]
 
 
 def test_a_failure_leaves_what_was_prepared(server):
@@ -71,15 +76,44 @@ def test_a_failure_leaves_what_was_prepared(server):
     server.files["/images/train_val_images.zip"] += b"altered"
     with pytest.raises(UserError, match="wrong checksum"):
         prepared("textvqa")
-    assert (PREPARED / "ocr.jsonl").exists() and list(PREPARED.parent.iterdir()) == [PREPARED]
+    assert (PREPARED / "ocr.jsonl").exists() and not (PREPARED / "images").exists()
 
 
-def test_the_split_is_seeded_and_by_image():
-    questions = [Question(id=number, image=f"{number // 3}.jpg", text="What?") for number in range(300)]
-    train, val = split_by_image(questions, 0.1, 0)
-    assert (len(train), len(val)) == (270, 30) and {q.image for q in train}.isdisjoint(q.image for q in val)
-    assert split_by_image(questions[::-1], 0.1, 0)[1] == val[::-1]
-    assert split_by_image(questions, 0.1, 1)[1] != val
+def test_the_split_moves_no_image_when_others_are_added_and_keeps_copies_together():
+    def validating(count):
+        """Images 2n and 2n + 1 are the same photo."""
+        rows = [{"file_path": f"{n}.jpg", "question": "What?", "answers": ["x"]} for n in range(count)]
+        photos = {f"{n}.jpg": b"photo %d" % (n // 2) for n in range(count)}
+        val = prepared("stvqa", {"train_task_3.json": {"data": rows}} | photos, photos=False, val_share=0.3)[3]
+        return {int(question.image.removesuffix(".jpg")) for question in val}
+
+    before = validating(100)
+    assert 10 < len(before) < 50 and before == {number ^ 1 for number in before}
+    assert {number for number in validating(120) if number < 100} == before
+
+
+def test_public_questions_keep_their_official_scorer_before_and_after_prepare(run):
+    prepared("stvqa", miniatures.stvqa())
+    for file in (Path("source/train_task_3.json"), PREPARED / "train.jsonl"):
+        rows = [{"question_id": q.id, "answer": f"-{q.answers[0]}"} for q in read_questions(file)]
+        Path("predictions.json").write_text(json.dumps(rows))
+        assert run("score", "--questions", file, "--predictions", "predictions.json")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("place", ["v2_Annotations_Val/{}", "Questions/below/{}", "{}", "v2_Annotations_Val.zip"])
+def test_vqa_s_annotations_are_found_where_their_own_zip_leaves_them(place):
+    files, name = miniatures.vqa("vqa2"), "v2_mscoco_val2014_annotations.json"
+    miniatures.write(
+        "Questions",
+        {"v2_OpenEnded_mscoco_val2014_questions.json": files["v2_OpenEnded_mscoco_val2014_questions.json"]},
+    )
+    if place.endswith(".zip"):
+        with zipfile.ZipFile(place, "w") as archive:
+            archive.writestr(name, json.dumps(files[name]))
+    else:
+        miniatures.write(".", {place.format(name): files[name]})
+    questions = read_questions(Path("Questions/v2_OpenEnded_mscoco_val2014_questions.json"))
+    assert [question.answers for question in questions] == [("taxi",) * 10, ("bank",) * 10]
 
 
 def test_ocrvqa_keeps_the_questions_of_lost_covers(server):
@@ -88,7 +122,9 @@ def test_ocrvqa_keeps_the_questions_of_lost_covers(server):
     summary, inputs, train, val = prepared("ocrvqa", files)
     assert (summary["images"], len(train), len(val)) == (3, 8, 2)
     assert json.loads((PREPARED / "missing.json").read_text()) == ["0000.jpg", "0002.jpg"]
-    assert train[2] == Question(id="0001-0", image="0001.gif", text=train[0].text, answers=("Exit",))
+    assert train[2] == Question(
+        id="0001-0", image="0001.gif", text=train[0].text, answers=("Exit",), public_dataset="ocrvqa"
+    )
     assert Image.open(inputs.images / "0001.gif").format == "GIF"
 
 
@@ -107,7 +143,8 @@ def test_ocrvqa_retries_a_passing_failure(server):
 def test_vqa_and_its_relatives(name):
     summary, inputs, train, val = prepared(name, miniatures.vqa(name))
     resplit = name in ("cvqa", "vqacp2")
-    assert summary["questions"] == ({"train": 3, "val": 1, "test": 2} if resplit else {"train": 4, "val": 2})
+    assert train and val and summary["questions"].get("test") == (2 if resplit else None)
+    assert (len(train + val) == 4) if resplit else (len(train), len(val)) == (4, 2)
     for question in train + val:
         word = miniatures.WORDS[question.id - 1000]
         assert (question.answers, question.kind) == (((word,), "color") if name == "tdiuc" else ((word,) * 10, "other"))
@@ -144,11 +181,26 @@ def test_an_image_name_cannot_lead_out_of_the_folder(server):
         prepared("ocrvqa", {"dataset.json": books | {"../../out": books["0002"]}})
 
 
-def test_files_of_the_user_are_never_removed():
-    miniatures.write(PREPARED, {"mine.jpg": b"mine"})
-    with pytest.raises(UserError, match="did not make"):
-        prepared("demo")
-    assert (PREPARED / "mine.jpg").exists()
+@pytest.mark.parametrize("receipt", [True, False], ids=["with a receipt", "as version 0.1 left it"])
+def test_only_files_that_prepare_wrote_are_removed(receipt):
+    prepared("textvqa", test=True)
+    if not receipt:
+        (PREPARED / RECEIPT).unlink()
+        os.utime(PREPARED / "summary.json")
+        time.sleep(0.02)  # the file system's clock is coarse
+    miniatures.write(PREPARED, {"images/mine.jpg": b"mine", "images/stop.jpg": b"edited"})
+    prepared("textvqa", photos=False)
+    assert sorted(path.name for path in (PREPARED / "images").iterdir()) == ["mine.jpg", "stop.jpg"]
+    assert not (PREPARED / "test.jsonl").exists()
+    miniatures.write(PREPARED, {"train.jsonl": b"corrected"})
+    with pytest.raises(UserError, match=r"train\.jsonl would be overwritten"):
+        prepared("textvqa")
+
+
+def test_prepared_files_that_the_settings_name_are_not_removed():
+    prepared("textvqa")
+    with pytest.raises(UserError, match="this command reads"):
+        prepare(DataSettings(images=str(PREPARED / "images")))
 
 
 def test_own_files_turn_the_demo_off():

@@ -44,7 +44,7 @@ def test_tsv(run):
     assert regions.size == (640, 480)
 
 
-@pytest.mark.parametrize("keys", [(), ("features", "boxes")])
+@pytest.mark.parametrize("keys", [(), ("features", "boxes"), ("image_features", "box_features")])
 def test_hdf5(run, keys):
     run("import", "hdf5", hdf5(*keys), "--names", "{id}.png", "--out", OUT)
     store = Store(OUT)
