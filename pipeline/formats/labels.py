@@ -25,7 +25,7 @@ class Label(NamedTuple):
 
 def read_label(row: Row, cells: Row) -> Label:
     """`cells` is `by_column(row)`. A true answer counts before a prediction, whatever the prediction's status is."""
-    columns, true_columns, predicted = _layout(tuple(row))
+    columns, true_columns, predicted = label_columns(tuple(row))
     truth = _true_answers(cells, true_columns)
     if not predicted:
         return _judged(truth, cells, newest(columns, "labelled_by"), newest(columns, "status"))
@@ -60,7 +60,7 @@ def describe_labels(questions: Sequence[Question]) -> str:
 
 
 @lru_cache(maxsize=64)
-def _layout(header: tuple[str, ...]) -> tuple[Collection[str], list[str], str | None]:
+def label_columns(header: tuple[str, ...]) -> tuple[Collection[str], list[str], str | None]:
     """All columns, those with true answers, and the one with a prediction beside them."""
     columns = dict.fromkeys(map(column_name, header))
     answers = list(filter(ANSWER.fullmatch, columns))
