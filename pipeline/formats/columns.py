@@ -1,6 +1,7 @@
 """The names that the columns of questions and predictions may have, in `column_name`'s spelling."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -25,6 +26,11 @@ def newest(columns: Collection[str], name: str) -> str:
     while f"predicted_{name}" in columns:
         name = f"predicted_{name}"
     return name
+
+
+def keyword(cell: Any) -> str:
+    """A cell that holds one of a few known words, however it was typed: `Missing image.` gives `missing image`."""
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", str(cell)).lower()))
 
 
 def question_id(value: Any) -> int | str:

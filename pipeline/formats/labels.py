@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from m4c.pipeline.formats.cells import ShortDate
-from m4c.pipeline.formats.columns import ANSWER, newest
+from m4c.pipeline.formats.columns import ANSWER, keyword, newest
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
 from m4c.pipeline.formats.table import BadRow, Row, as_text, column_name
 
@@ -73,7 +73,7 @@ def label_columns(header: tuple[str, ...]) -> tuple[Collection[str], list[str], 
 
 def _judged(answers: tuple[str, ...], cells: Row, author_column: str, status_column: str) -> Label:
     def word(column: str) -> str:
-        return " ".join(str(cells.get(column, "")).lower().split())
+        return keyword(cells[column]) if column in cells else ""
 
     checked, status = word("checked") in YES, word(status_column)
     if status in UNUSABLE and not checked:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import write_json
-from m4c.pipeline.formats.columns import ID, IMAGE, first_filled, id_key, newest, question_id
+from m4c.pipeline.formats.columns import ID, IMAGE, first_filled, id_key, keyword, newest, question_id
 from m4c.pipeline.formats.layouts import translate
 from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.formats.question import Question
@@ -99,7 +99,9 @@ def _answer(row: Row, cells: Row) -> str:
     columns = set(map(column_name, row))
     if columns.isdisjoint(PREDICTED):
         raise BadRow(_needs(cells))
-    if cells.get(newest(columns, "status")) in NOT_LOOKED_AT:  # its blank cell does not say that a field is absent
+    if (
+        keyword(cells.get(newest(columns, "status"))) in NOT_LOOKED_AT
+    ):  # its blank cell does not say that a field is absent
         return ""
     # Beside a prediction, a column called answer holds the truth.
     return as_text(cells.get(newest(columns, "prediction") if "prediction" in columns else "answer", ""), "answer")

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.formats.columns import ANSWER, IMAGE, QUESTION, first_filled
+from m4c.pipeline.formats.columns import ANSWER, IMAGE, QUESTION, first_filled, keyword
 from m4c.pipeline.formats.question import UNANSWERABLE
 from m4c.pipeline.formats.table import BadRow, Row, as_text, by_column, column_name
 
 MAX_FIELDS = 200
 ABOUT_ROW = ("labelled_by", "checked")
 ABOUT_FIELD = ("confidence", "status", "words", *ABOUT_ROW)  # the column `total status` is about the field `total`
+TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 NUMBERING = ("#", "id", "index", "no", "nr", "row", "unnamed_0")
 
 _NOT_WIDE = (*QUESTION, "question_id", "prediction", "tokens")
@@ -34,12 +35,7 @@ def is_wide(row: Row) -> bool:
 
 def long_rows(path: Path, documents: list[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
     """A row with the columns of a questions file for each field of each document."""
-    rows = []
-    for place, document in documents:
-        try:
-            rows.append((place, by_column(document)))
-        except BadRow as error:
-            raise UserError(f"{path}, {place}: {error}") from None
+    rows = list(_filled_cells(path, documents))
     fields = _fields(path, documents, [cells for _, cells in rows])
     blank = [place for place, cells in rows if cells.keys().isdisjoint([*fields, *ABOUT_ROW])]
     unlabelled = len(blank) == len(rows)  # a form to be filled in
@@ -79,6 +75,19 @@ def wide_rows(rows: Iterable[Row]) -> list[Row]:
             (name if name == "labelled_by" else f"{field} {name}", row[name]) for name in ABOUT_FIELD if name in row
         )
     return [answers[image] | dict(sorted(about[image].items(), key=_is_about_row)) for image in answers]
+
+
+def _filled_cells(path: Path, documents: list[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
+    """Each document's cells by column. A row of totals is no document."""
+    for place, document in documents:
+        try:
+            cells = by_column(document)
+            if (image := first_filled(cells, IMAGE)) is None:
+                raise BadRow(f"there is no image, only {', '.join(cells) or 'empty cells'}. Add it, or remove the row.")
+        except BadRow as error:
+            raise UserError(f"{path}, {place}: {error}") from None
+        if keyword(image) not in TOTALS:
+            yield place, cells
 
 
 def _is_about_row(cell: tuple[str, object]) -> bool:

@@ -19,7 +19,7 @@ def read(columns, *rows):
     "columns, cells, answers, model_labelled, set_aside",
     [
         (PREDICTED, "x,0.9,ok,model,", ("x",), True, None),
-        (PREDICTED, "x,0.9,ok,Model,no", ("x",), True, None),
+        (PREDICTED, "x,0.9,ok,Model.,no", ("x",), True, None),
         (PREDICTED, "x,0.9,ok,model,Yes", ("x",), False, None),
         (PREDICTED, "unanswerable,0.9,no answer,model,", ("unanswerable",), True, None),
         (PREDICTED, "x,0.2,doubtful,model,", (), False, "doubtful"),

@@ -23,7 +23,7 @@ def read(text):
     "text",
     [
         "image,Shop,Tax %\na.jpg,Joe's,6\nb.jpg,Ann,\n",
-        "File;labels.csv\n\n#;Shop;File name;Tax %\n1;Joe's;a.jpg;6\n2;Ann;b.jpg\n",
+        "File;labels.csv\n\n#;Shop;File name;Tax %\n1;Joe's;a.jpg;6\n2;Ann;b.jpg\n;;Total:;6\n",
         '{"image": "a.jpg", "Shop": "Joe\'s", "Tax %": 6}\n{"image": "b.jpg", "Shop": "Ann"}',
         '[{"image": "a.jpg", "Shop": ["Joe\'s"], "Tax %": "6"}, {"image": "b.jpg", "Shop": "Ann", "Tax %": " "}]',
     ],
