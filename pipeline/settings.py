@@ -6,6 +6,7 @@ from m4c.pipeline.base.settings import Section
 from m4c.pipeline.datasets.settings import DataSettings
 from m4c.pipeline.stages.ocr.settings import OcrSettings
 from m4c.pipeline.stages.regions.settings import RegionSettings
+from m4c.pipeline.stages.tiles.settings import TileSettings
 from m4c.pipeline.stages.words.settings import WordSettings
 
 
@@ -29,5 +30,7 @@ class PipelineSettings(Section):
     """Finding objects, and the appearance of objects and words."""
     words: WordSettings = WordSettings()
     """Each word's FastText vector and PHOC."""
+    tiles: TileSettings = TileSettings()
+    """What the ready model sees of each image. Other networks do not need it."""
     run: RunSettings = RunSettings()
     """Where the work runs. Changing this reruns nothing."""

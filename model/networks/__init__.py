@@ -17,6 +17,7 @@ NETWORKS = {
     "rn": "m4c.model.networks.classifiers.rn:RelationNetwork",
     "mac": "m4c.model.networks.classifiers.mac:Mac",
     "question-only": "m4c.model.networks.classifiers.question_only:QuestionOnly",
+    "ready": "m4c.model.networks.vlm.network:Ready",
 }
 
 

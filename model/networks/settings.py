@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from m4c.model.networks import NETWORKS, network_class
 from m4c.model.networks.classifiers.settings import ClassifierSettings
 from m4c.model.networks.m4c.settings import M4CSettings
+from m4c.model.networks.vlm.settings import ReadySettings
 from m4c.pipeline.base.parts import check_name, with_options
 from m4c.pipeline.base.settings import Section
 
@@ -14,7 +15,7 @@ from m4c.pipeline.base.settings import Section
 class ModelSettings(Section):
     network: str = "m4c"
     """Which network to train: m4c, lorra, ramen, updn, ban, qcg, rn, mac, question-only, or your own as
-    module:Class."""
+    module:Class. ready needs no training."""
     max_question: int = Field(default=32, ge=3)
     """The most tokens read of a question."""
     max_objects: int = Field(default=36, ge=1)
@@ -35,12 +36,14 @@ class ModelSettings(Section):
     """M4C."""
     classifier: ClassifierSettings = ClassifierSettings()
     """The networks that choose one whole answer: LoRRA, RAMEN and its baselines."""
+    ready: ReadySettings = ReadySettings()
+    """The ready model."""
     options: dict[str, Any] = Field(default={})
     """The settings of your own network."""
 
     def unused(self) -> set[str]:
         sections = {name for name, value in self if isinstance(value, Section)}
-        return sections - {getattr(network_class(self.network), "section", "m4c")}
+        return sections - {network_class(self.network).section}
 
     def in_use(self) -> dict[str, Any]:
         """The values that concern the chosen network."""

@@ -32,16 +32,16 @@ class Code(NamedTuple):
     strings: set[str]  # which may name data files beside it
 
 
-def code_digest(*modules: str) -> str:
+def code_digest(*modules: str, without: tuple[str, ...] = ()) -> str:
     """Stands for these modules, with all that they import from m4c or from the user's project."""
-    return _digest(source_files(modules))
+    return _digest(source_files(modules, without))
 
 
 def part_identity(name: str, part: Any, given: dict[str, Any]) -> dict[str, Any]:
     """A user's part, by its own code and options. m4c's code is left out, so that an upgrade keeps models usable."""
     options = read_options(part, given).model_dump(mode="json")
     values = {key: content_digest(file) if (file := local_path(value)) else value for key, value in options.items()}
-    return {"code": _digest(source_files([name], own_only=True)), "options": values}
+    return {"code": _digest(source_files([name], without=("m4c.",))), "options": values}
 
 
 def local_path(value: object) -> Path | None:
@@ -62,10 +62,11 @@ def content_digest(path: Path) -> str:
     return fingerprint([(name.as_posix(), remembered_sha256(path / name)) for name in visible])
 
 
-def source_files(modules: Iterable[str], own_only: bool = False) -> dict[str, Path]:
+def source_files(modules: Iterable[str], without: tuple[str, ...] = ()) -> dict[str, Path]:
     """By name: the modules, the code that they import, and the data files beside them that they name.
 
     A module may be given as `module:Class`. Nothing is imported, and installed libraries are not followed.
+    Nor are `PLUMBING` and the modules whose names begin as in `without`.
     """
     waiting = [module.partition(":")[0] for module in modules]
     roots, packages = set(waiting), {module.partition(".")[0] for module in waiting}
@@ -73,7 +74,8 @@ def source_files(modules: Iterable[str], own_only: bool = False) -> dict[str, Pa
     while waiting:
         module = waiting.pop()
         top = module.partition(".")[0]
-        if module in found or (top == "m4c" and module not in roots and (own_only or _is_plumbing(module))):
+        plumbing = top == "m4c" and (f"{module}.".startswith(PLUMBING + without) or module.endswith(".settings"))
+        if module in found or (plumbing and module not in roots):
             continue
         path = _find(module, installed=top in packages)
         if path is None:
@@ -96,10 +98,6 @@ def _digest(files: dict[str, Path]) -> str:
         for name, path in files.items()
     }
     return fingerprint(digests)
-
-
-def _is_plumbing(module: str) -> bool:
-    return f"{module}.".startswith(PLUMBING) or module.endswith(".settings")
 
 
 def _find(module: str, installed: bool) -> Path | None:

@@ -23,12 +23,12 @@ class Extractor:
     def __init__(self, recipes: dict[Stage, Recipe], device: str = "auto", threads: int | None = None) -> None:
         self.settings = settings_for(recipes)
         self.stages = [stage for stage in STAGES if stage in recipes]
-        self.recipes = {stage: recipe_for(stage, self.settings) for stage in self.stages if not recipes[stage].imported}
+        self.recipes = {stage: recipe_for(stage, self.settings) for stage in self.stages}
         self.device, self._threads = device, threads
         self._engines: dict[Stage, Any] = {}
         self._turns = {stage: threading.RLock() for stage in STAGES}
         for stage, now in self.recipes.items():
-            if changes := recipes[stage].differences(now):
+            if not recipes[stage].imported and (changes := recipes[stage].differences(now)):
                 message = f"`{stage}` is not here what it was when the features were made: {changes}."
                 if stage != "ocr":
                     raise UserError(f"{message} Put the earlier file or code back, or extract and train again.")

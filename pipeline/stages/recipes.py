@@ -30,6 +30,7 @@ def wanted_stages(settings: PipelineSettings, *, images: bool, imported_ocr: boo
         "ocr": ocr,
         "regions": images and settings.regions.detector != "none",
         "words": ocr and settings.words.vectors != "none",
+        "tiles": images and settings.tiles.store,
     }
     return [stage for stage in on if on[stage]]
 
@@ -67,6 +68,7 @@ def settings_for(recipes: dict[Stage, Recipe]) -> PipelineSettings:
                 "Use a model that was trained on features from `m4c extract`."
             )
         values[stage] = {} if stage == "ocr" and recipe.imported else recipe.settings
+    values["tiles"] = values.get("tiles", {}) | {"store": "tiles" in recipes}
     return build_settings(PipelineSettings, values, "the features' recipe")
 
 

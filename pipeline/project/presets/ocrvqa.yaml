@@ -10,3 +10,5 @@ model:
 train:
   steps: 48000
   milestones: [28000, 38000]
+evaluate:
+  metric: exact

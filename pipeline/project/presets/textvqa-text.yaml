@@ -4,6 +4,8 @@ data:
   photos: false
 regions:
   detector: none
+words:
+  vectors: none
 model:
   m4c:
     encoder: google-bert/bert-base-uncased
@@ -11,6 +13,7 @@ model:
     pretrained_rate: 0.14
     fasttext: false # these two add nothing to the encoder's own word pieces
     phoc: false
+    correct_without_confidence: true # Rosetta's words come with no confidences
 train:
   epochs: 2.4
   batch_size: 64
