@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
+import cv2
 import numpy as np
 import orjson
 from dask.system import CPU_COUNT
@@ -25,10 +26,11 @@ from dask.system import CPU_COUNT
 from benchmarks.easyocr_weights import fetch_weights
 from benchmarks.timing import Options, Result, require, side_by_side
 from m4c.pipeline.stages import ocr
-from m4c.pipeline.stages.images import open_image
 from m4c.pipeline.stages.ocr import rapid
-from m4c.pipeline.stages.ocr.runtime import silence_telemetry
+from m4c.pipeline.stages.ocr.document import read_document
 from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.pages import Document
+from m4c.pipeline.stages.quiet import no_telemetry
 
 Found = list[tuple[str, np.ndarray]]  # each piece of text, and its middle in pixels
 Reader = Callable[[Path], Found]
@@ -131,8 +133,8 @@ class Side(ProcessPoolExecutor):
 
 def _start(build: Callable[[], Reader], ready: Any) -> None:
     global _reader
-    silence_telemetry()
-    _reader = build()
+    with no_telemetry():
+        _reader = build()
     ready.wait()
 
 
@@ -144,13 +146,13 @@ _reader: Reader
 
 
 def _ours(settings: OcrSettings, device: str) -> Reader:
+    cv2.setNumThreads(1)
     engine = ocr.load(settings, device, threads=1)
 
     def read(path: Path) -> Found:
-        image, size = open_image(path, ocr.max_side(settings))
-        words = engine.read(image)
-        assert words.boxes is not None
-        return list(zip(words.tokens, (words.boxes[:, :2] + words.boxes[:, 2:]) / 2 * size, strict=True))
+        words = read_document(engine, Document(path), settings)
+        assert words.boxes is not None and words.size
+        return list(zip(words.tokens, (words.boxes[:, :2] + words.boxes[:, 2:]) / 2 * words.size, strict=True))
 
     return read
 

@@ -1,13 +1,36 @@
-"""Keeps other libraries' warnings from users, in a way that threads can share."""
+"""Keeps other libraries quiet for a while, and leaves the host program's settings as they were."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 _lock = threading.Lock()
 _restore = ExitStack()
 _inside = 0
+_environment_lock = threading.RLock()
+
+
+@contextmanager
+def environment(**values: str) -> Iterator[None]:
+    """Set these variables, and afterwards put back what they held, whoever changed them."""
+    with _environment_lock:
+        before = {name: os.environ.get(name) for name in values}
+        os.environ.update(values)
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                if value is None:
+                    os.environ.pop(name, None)
+                else:
+                    os.environ[name] = value
+
+
+def no_telemetry() -> AbstractContextManager[None]:
+    """OpenVINO and onnxruntime report to their makers unless told not to as they start. They then remember it."""
+    return environment(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
 
 
 @contextmanager

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.formats.imported_ocr import MAX_DOCUMENT_WORDS, MAX_WORDS
 from m4c.pipeline.stages.ocr import OcrEngine
-from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.ocr.settings import MAX_DOCUMENT_WORDS, MAX_WORDS, OcrSettings
 from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.store.records import Ocr
 

@@ -1,6 +1,5 @@
 """EasyOCR, word by word. It is optional, and imported only when an engine is built."""
 
-import os
 import re
 import zipfile
 from importlib import metadata
@@ -11,15 +10,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from m4c.pipeline.base.cache import cache_entry
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.files import cache_dir, writing
-from m4c.pipeline.stages.ocr.layout import Strip, Word, arrange
+from m4c.pipeline.base.files import writing
+from m4c.pipeline.stages.ocr import OcrEngine
+from m4c.pipeline.stages.ocr.layout import arrange
 from m4c.pipeline.stages.ocr.settings import OcrSettings
-from m4c.pipeline.stages.quiet import no_warnings
+from m4c.pipeline.stages.ocr.strips import Strip, Word
+from m4c.pipeline.stages.quiet import environment, no_warnings
 from m4c.pipeline.store.records import Ocr
 
 
-class Engine:
+class Engine(OcrEngine):
     uses_torch = True
 
     @classmethod
@@ -36,20 +38,17 @@ class Engine:
         return {"version": 2, "easyocr": release, "languages": sorted(set(settings.languages))}
 
     def __init__(self, settings: OcrSettings, device: str, threads: int) -> None:
-        import torch
-
         from m4c.pipeline.base.device import choose_device, choose_dtype
 
-        torch.set_num_threads(threads)
+        super().__init__(settings, device, threads)
         chosen = choose_device(device)
-        self._settings = settings
         self._reader = reader = _open_reader(settings, str(chosen))
         if chosen.type == "cuda":  # EasyOCR would spread each image over all GPUs, and a worker has one
             reader.detector, reader.recognizer = reader.detector.module, reader.recognizer.module
         _speed_up(reader.detector, choose_dtype("auto", chosen))
 
     def read(self, image: Image.Image) -> Ocr:
-        side = self._settings.side
+        side = self.settings.side
         if min(image.size) * min(1, side / max(image.size)) < 4:  # too thin to hold text, and EasyOCR would raise
             return arrange([], image.size)
         grey, found = np.asarray(image.convert("L")), []
@@ -64,17 +63,14 @@ class Engine:
                     text, confidence = max(
                         [(text, confidence), *self._read_again(grey, strip)], key=lambda pair: pair[1]
                     )
-                found.append((strip, _words(text, float(confidence), self._settings.min_confidence)))
-        return arrange(found, image.size)
+                found.append((strip, _words(text, float(confidence), self.settings.min_confidence)))
+        return arrange(found, image.size, np.asarray(image))
 
     def _read_again(self, grey: np.ndarray, strip: Strip) -> list[tuple[str, float]]:
         """With a little more margin, which also draws the letters closer together."""
         along, down = strip.along * (1 + 0.1 * strip.height / strip.length), strip.down * 1.1
         corners = [strip.centre + (x * along + y * down) / 2 for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
         return [result[1:] for result in self._reader.recognize(grey, [], [corners], reformat=False)]
-
-
-identity = Engine.identity
 
 
 def _words(text: str, confidence: float, least: float) -> list[Word]:
@@ -87,10 +83,10 @@ def _words(text: str, confidence: float, least: float) -> list[Word]:
 
 def _open_reader(settings: OcrSettings, device: str) -> Any:
     languages = Engine.identity(settings)["languages"]
-    import easyocr
+    with environment(LRU_CACHE_CAPACITY="1024"):  # its import sets this to 1, which slows all of PyTorch's convolutions
+        import easyocr
 
-    os.environ.pop("LRU_CACHE_CAPACITY", None)  # its import sets this to 1, which slows all of PyTorch's convolutions
-    own = cache_dir() / "downloads" / "easyocr"
+    own = cache_entry("downloads", "easyocr")
     folder = Path(settings.file) if settings.file else own
     options = {"model_storage_directory": str(folder), "user_network_directory": str(own), "download_enabled": False}
     try:

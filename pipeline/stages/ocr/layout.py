@@ -1,78 +1,99 @@
 """Puts the pieces of text that an engine found into lines, and the lines into reading order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from m4c.pipeline.stages.ocr.columns import split_columns
+from m4c.pipeline.stages.ocr.rows import row_links
+from m4c.pipeline.stages.ocr.spelling import join_letters, narrow
+from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, Word
 from m4c.pipeline.store.records import Ocr
 
-
-@dataclass(frozen=True)
-class Strip:
-    """A rectangle at any angle around some text, in pixels."""
-
-    centre: np.ndarray  # [2] x, y
-    along: np.ndarray  # [2] from where the text starts to where it ends
-    down: np.ndarray  # [2] from its top to its bottom
-
-    @property
-    def length(self) -> float:
-        return float(np.hypot(*self.along))
-
-    @property
-    def height(self) -> float:
-        return float(np.hypot(*self.down))
-
-    def turned(self, quarters: int) -> "Strip":
-        """The same rectangle, for text that is turned further clockwise."""
-        return Strip(self.centre, self.down, -self.along).turned(quarters - 1) if quarters % 4 else self
-
-    def part(self, start: float, end: float) -> "Strip":
-        """The piece between two fractions of the length."""
-        return Strip(self.centre + self.along * (start + end - 1) / 2, self.along * (end - start), self.down)
-
-    def box(self) -> np.ndarray:
-        """The upright (x1, y1, x2, y2) around it."""
-        reach = (np.abs(self.along) + np.abs(self.down)) / 2
-        return np.concatenate([self.centre - reach, self.centre + reach])
+MOST_AT_ONCE = 500  # pieces that are all compared with each other; a longer page is ordered in bands
 
 
-@dataclass(frozen=True)
-class Word:
-    text: str
-    confidence: float
-    start: float  # as fractions of its strip's length
-    end: float
-
-
-def arrange(found: Sequence[tuple[Strip, list[Word]]], size: tuple[int, int]) -> Ocr:
-    """The record of an image of `size`, from strips in any order."""
-    found = [(strip, words) for strip, words in found if words]
+def arrange(
+    found: Sequence[tuple[Strip, Sequence[Word]]], size: tuple[int, int], pixels: np.ndarray | None = None
+) -> Ocr:
+    """The record of an image of `size`, from strips in any order. Its `pixels` tell separate signs from one page."""
+    whole = join_letters([Reading(strip, [*map(narrow, words)]) for strip, words in found if words])
+    pieces = [piece for reading in whole for piece in _cut_at_gaps(reading)]
     tokens, boxes, confidences, lines = [], [], [], []
-    for number, line in enumerate(reading_order([strip for strip, _ in found])):
-        for strip, words in (found[i] for i in line):
+    for number, line in enumerate(reading_order(pieces, pixels)):
+        for strip, words in line:
             for word in words:
                 tokens.append(word.text)
-                boxes.append(strip.part(word.start, word.end).box() / (*size, *size))
+                boxes.append(strip.part(word.start, word.end).box())
                 confidences.append(word.confidence)
                 lines.append(number)
     return Ocr(
         tokens=tokens,
-        boxes=np.array(boxes, np.float32).reshape(-1, 4).clip(0, 1),
+        boxes=(np.reshape(boxes, (-1, 4)) / (*size, *size)).astype(np.float32).clip(0, 1),
         confidences=np.array(confidences, np.float32),
         lines=np.array(lines, np.int32),
         size=size,
     )
 
 
-def reading_order(strips: Sequence[Strip]) -> list[list[int]]:
-    """The strips of each line. A block of lines, such as one sign, is finished before the next begins.
+def reading_order(pieces: Sequence[Reading], pixels: np.ndarray | None) -> Iterator[list[Reading]]:
+    """The pieces of each line."""
+    if not pieces:
+        return
+    boxes = _upright_boxes([piece.strip for piece in pieces])
+    for column in split_columns(boxes, [piece.text for piece in pieces]):
+        for band in _bands(column, boxes):
+            for line in _lines([pieces[i] for i in band], boxes[band], pixels):
+                yield [pieces[band[i]] for i in line]
+
+
+def _cut_at_gaps(reading: Reading) -> Iterator[Reading]:
+    """The detector may have run a line across the gutter between two columns."""
+    strip, words = reading
+    cuts = [i for i in range(1, len(words)) if (words[i].start - words[i - 1].end) * strip.length > 0.45 * strip.height]
+    if not cuts or isinstance(strip, BentStrip) or abs(strip.along[1]) > 0.9 * strip.length:
+        yield reading
+        return
+    for first, after in zip([0, *cuts], [*cuts, len(words)], strict=True):
+        start, end = words[first].start, words[after - 1].end
+        run = [
+            replace(w, start=(w.start - start) / (end - start), end=(w.end - start) / (end - start))
+            for w in words[first:after]
+        ]
+        yield Reading(strip.part(start, end), run)
+
+
+def _upright_boxes(strips: Sequence[Strip]) -> np.ndarray:
+    """[n, 4], on the page turned so that most of its text runs rightwards, if most runs one way."""
+    along = np.array([strip.along @ (1, 1j) for strip in strips])
+    direction = along.sum()
+    agree = np.abs(np.angle(along * direction.conjugate())) < 0.2
+    turn = np.exp(-1j * np.angle(along[agree].sum())) if np.abs(along[agree]).sum() > 0.7 * np.abs(along).sum() else 1
+    centres, down = (
+        np.array([getattr(strip, name) @ (1, 1j) for strip in strips]) * turn for name in ("centre", "down")
+    )
+    along = np.where(agree & (turn != 1), np.abs(along), along * turn)  # a slight slope must not make a long line high
+    middles = np.column_stack([centres.real, centres.imag])
+    reach = np.column_stack([abs(along.real) + abs(down.real), abs(along.imag) + abs(down.imag)]) / 2
+    return np.hstack([middles - reach, middles + reach])
+
+
+def _bands(part: list[int], boxes: np.ndarray) -> list[list[int]]:
+    if len(part) <= MOST_AT_ONCE:
+        return [part]
+    middles = boxes[:, 1] + boxes[:, 3]
+    part, third = sorted(part, key=lambda i: middles[i]), len(part) // 3
+    cut = third + 1 + int(np.diff(middles[part[third:-third]]).argmax())
+    return _bands(part[:cut], boxes) + _bands(part[cut:], boxes)
+
+
+def _lines(pieces: Sequence[Reading], boxes: np.ndarray, pixels: np.ndarray | None) -> list[list[int]]:
+    """A block of lines, such as one sign or one table, is finished before the next begins.
 
     Strips are compared along and across their own direction, so tilted and upside-down text keeps its order.
     """
-    if not strips:
-        return []
+    strips = [piece.strip for piece in pieces]
     centres = np.array([strip.centre for strip in strips])  # [n, 2]
     lengths, heights = np.array([(strip.length, strip.height) for strip in strips]).T  # [n] each
     directions = np.array([strip.along for strip in strips]) / lengths[:, None]  # [n, 2]
@@ -86,6 +107,12 @@ def reading_order(strips: Sequence[Strip]) -> list[list[int]]:
     drop = np.abs(across - across.diagonal()[:, None]) / unit
     beside = judges & (drop < 0.5) & (gap < 1.5)
     stacked = judges & (drop - np.add.outer(heights, heights) / 2 / unit < 1) & (gap < 0)
+    for i, j in _continued_arcs(strips):
+        beside[i, j] = True
+
+    runs = [sorted(run, key=lambda j: along[run[0], j]) for run in _groups(beside)]
+    for i, j in row_links(pieces, [run[-1] for run in runs], [run[0] for run in runs], pixels):
+        beside[i, j] = True
 
     line_of = {i: line for line in _groups(beside) for i in line}
     blocks = []
@@ -95,15 +122,26 @@ def reading_order(strips: Sequence[Strip]) -> list[list[int]]:
         blocks.append(sorted(lines, key=lambda line: across[longest, line].mean()))
 
     # Blocks go from the top down, and from the left where they begin level with each other.
+    x, y = (boxes[:, :2] + boxes[:, 2:]).T / 2
     rows: list[list[list[list[int]]]] = []
     bottom = -np.inf
-    for lines in sorted(blocks, key=lambda lines: centres[lines[0][0], 1]):
+    for lines in sorted(blocks, key=lambda lines: y[lines[0][0]]):
         first = lines[0][0]
-        if centres[first, 1] > bottom:
+        if y[first] > bottom:
             rows.append([])
-            bottom = centres[first, 1] + heights[first] / 2
+            bottom = y[first] + heights[first] / 2
         rows[-1].append(lines)
-    return [line for row in rows for lines in sorted(row, key=lambda lines: centres[lines[0][0], 0]) for line in lines]
+    return [line for row in rows for lines in sorted(row, key=lambda lines: x[lines[0][0]]) for line in lines]
+
+
+def _continued_arcs(strips: Sequence[Strip]) -> Iterator[tuple[int, int]]:
+    """Pairs of bent strips of which the second starts where the first ends."""
+    bent = {i: strip for i, strip in enumerate(strips) if isinstance(strip, BentStrip)}
+    for i, one in bent.items():
+        for j, other in bent.items():
+            onwards = (one.spine[-1] - one.spine[-2]) @ (other.spine[1] - other.spine[0]) > 0
+            if onwards and np.hypot(*other.spine[0] - one.spine[-1]) < 1.2 * min(one.height, other.height):
+                yield i, j
 
 
 def _groups(linked: np.ndarray) -> list[list[int]]:

@@ -1,6 +1,6 @@
 """Runs an ONNX network on one picture at a time: by OpenVINO on a CPU, by onnxruntime on a GPU."""
 
-import os
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.base.runtime import cpu_request
+from m4c.pipeline.stages.quiet import no_telemetry
 
 
 class Network(Protocol):
@@ -17,18 +19,12 @@ class Network(Protocol):
         """The output for [height, width, 3] uint8 pixels, which the network sees as -1 to 1."""
 
 
-def silence_telemetry() -> None:
-    """Both runtimes report to their makers as they are imported, unless told not to beforehand."""
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-
 def load_network(path: Path, device: str, threads: int) -> Network:
-    silence_telemetry()
-    gpu = _usable_gpu(device)
-    if gpu is None:
-        return OpenVino(path, threads)
-    return OnnxRuntime(path, ("CUDAExecutionProvider", {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}))
+    with no_telemetry():
+        gpu = _usable_gpu(device)
+        if gpu is None:
+            return OpenVino(path, threads)
+        return OnnxRuntime(path, ("CUDAExecutionProvider", {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}))
 
 
 class OpenVino:
@@ -47,16 +43,12 @@ class OpenVino:
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
         steps.input().model().set_layout(ov.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(ov.Type.f32).mean(127.5).scale(127.5)
-        native = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        config = {
-            "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "bf16" if native else "f32",
-            "ENABLE_CPU_PINNING": False,  # else every worker pins itself to the first core
-        }
-        self._request = core.compile_model(steps.build(), "CPU", config).create_infer_request()
+        self._request = cpu_request(core, steps.build(), threads)
+        self._lock = threading.Lock()  # a request serves one call at a time
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
-        return self._request.infer(picture[None], share_inputs=True)[0][0]
+        with self._lock:
+            return self._request.infer(picture[None], share_inputs=True)[0][0]
 
 
 class OnnxRuntime:

@@ -1,10 +1,15 @@
 """The `ocr` section of the settings."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from m4c.pipeline.base.parts import check_name, with_options
 from m4c.pipeline.base.settings import Section
+from m4c.pipeline.stages import ocr
+
+MAX_WORDS = 10_000  # a page
+MAX_DOCUMENT_WORDS = 300_000
 
 
 class OcrSettings(Section):
@@ -17,8 +22,17 @@ class OcrSettings(Section):
     file: str = ""
     """A folder with the engine's weights; empty for RapidOCR's own, or for EasyOCR's download."""
     side: int = Field(default=1024, ge=64, le=4096)
-    """Text is looked for at no more than this many pixels along the longer side. Raise it for small print."""
+    """Text is first looked for at no more than this many pixels along the longer side. RapidOCR then looks closer by
+    itself; with EasyOCR, raise it for small print."""
     min_confidence: float = Field(default=0.5, ge=0, le=1)
     """Text read with less confidence is dropped."""
     options: dict[str, Any] = Field(default={})
     """The settings of your own engine."""
+
+    def completed(self) -> Self:
+        return with_options(self, self.engine, ocr.parts)
+
+    @field_validator("engine")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return check_name(name, [*ocr.ENGINES, "none"])

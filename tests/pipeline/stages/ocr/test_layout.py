@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from m4c.pipeline.stages.ocr.layout import Strip, Word, arrange
+from m4c.pipeline.stages.ocr.layout import arrange
+from m4c.pipeline.stages.ocr.strips import Strip, Word
 
 
 def piece(text, x, y, *, length=80, height=20, degrees=0):

@@ -9,8 +9,9 @@ import pytest
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.stages import ocr
-from m4c.pipeline.stages.ocr import rapid, runtime
+from m4c.pipeline.stages.ocr import rapid, reader, runtime
 from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.quiet import no_telemetry
 from tests.conftest import ROOT
 from tests.lettering import lettered
 
@@ -52,7 +53,7 @@ def test_results_depend_on_neither_threads_nor_earlier_images(engine):
 def test_words_end_at_spaces_and_not_at_gaps():
     alphabet = ["", "A", "B", " "]
     steps = [" ", "A", "A", "", "A", "", "", "", "", "B", "", " ", "", "B", "", ""]
-    words = rapid.decode(np.eye(4)[[alphabet.index(step) for step in steps]], alphabet, 16)
+    words = reader.decode(np.eye(4)[[alphabet.index(step) for step in steps]], alphabet, 16)
     assert [(word.text, word.start * 16, word.end * 16) for word in words] == [("AAB", 0, 11.5), ("B", 11.5, 16)]
 
 
@@ -66,8 +67,8 @@ def test_both_runtimes_give_the_same_words(engine, monkeypatch):
 
 
 def test_rewriting_the_last_layers_of_the_detector_keeps_its_output():
-    runtime.silence_telemetry()
-    import openvino
+    with no_telemetry():
+        import openvino
 
     core, outputs = openvino.Core(), []
     plain, rewritten = (core.read_model(rapid.weights(OcrSettings())["detector"]) for _ in range(2))
@@ -81,8 +82,8 @@ def test_rewriting_the_last_layers_of_the_detector_keeps_its_output():
 
 @pytest.mark.gpu
 def test_on_a_gpu():
-    runtime.silence_telemetry()
-    import onnxruntime
+    with no_telemetry():
+        import onnxruntime
     import torch
 
     if not torch.cuda.is_available() or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
@@ -90,16 +91,18 @@ def test_on_a_gpu():
     assert ocr.load(OcrSettings(), "cuda", 1).read(lettered(LINES)[0]).tokens == WORDS
 
 
-def test_it_loads_no_torch_prints_nothing_and_leaves_no_telemetry_files(tmp_path):
+def test_it_loads_no_torch_prints_nothing_sends_nothing_and_leaves_the_host_alone(tmp_path):
     script = """
-import sys
+import os, sys, cv2
 from m4c.pipeline.stages import ocr
 from m4c.pipeline.stages.ocr.settings import OcrSettings
 from tests.lettering import lettered
-assert ocr.load(OcrSettings(), "cpu", 1).read(lettered(["STOP"])[0]).tokens == ["STOP"]
+cv2.setNumThreads(3)
+before = dict(os.environ)
+assert ocr.load(OcrSettings(), "auto", 1).read(lettered(["STOP"])[0]).tokens == ["STOP"]
 assert "torch" not in sys.modules
-import os
-assert os.environ["OPENVINO_TELEMETRY_OPTOUT"] == os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+assert (dict(os.environ), cv2.getNumThreads()) == (before, 3)
+assert not sys.modules["openvino_telemetry"].Telemetry().consent
 """
     environment = {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"]}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
