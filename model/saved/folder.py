@@ -1,8 +1,9 @@
 """A saved model: one folder that holds all that is needed to answer, on any machine."""
 
+import copy
 import errno
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -17,16 +18,20 @@ from torch.overrides import TorchFunctionMode
 from m4c.model.networks import network_class
 from m4c.model.networks.network import Assets, Network
 from m4c.model.networks.settings import ModelSettings
+from m4c.model.saved.card import model_card
+from m4c.model.saved.config import CONFIG, FORMAT, TOKENIZER, VOCABULARY, WEIGHTS, damaged_config, read_config
+from m4c.model.saved.notes import hide_private, named_files, restore_private
 from m4c.model.scoring.settings import Metric
 from m4c.pipeline.base.download import hub_folder
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import file_sha256, write_json, writing
+from m4c.pipeline.base.outputs import MODEL_FILES, Reads, check_folder, is_model, is_ours, output_folder, published
+from m4c.pipeline.base.parts import is_own, require_named
 from m4c.pipeline.base.settings import build_settings
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import Recipe, Stage
 
-FORMAT = 1
-CONFIG, WEIGHTS, VOCABULARY, TOKENIZER = FILES = "config.json", "model.safetensors", "vocabulary.json", "tokenizer.json"
+CARD = "README.md"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,49 +40,87 @@ class SavedModel:
     recipes: dict[Stage, Recipe]  # of the stages that the network reads
     metric: Metric = "auto"
     training: dict[str, Any] = field(default_factory=dict)  # its settings, curves and scores, where known
+    fields: dict[str, str] = field(default_factory=dict)  # name -> question, if all its images were asked the same few
 
-    def save(self, folder: Path) -> None:
-        """The config goes last and holds the other files' hashes, so a save that was cut short cannot be loaded."""
-        assets = self.network.assets
-        write_tensors(folder / WEIGHTS, self.network.state_dict())
-        write_json(folder / VOCABULARY, assets.vocabulary)
-        with writing(folder / TOKENIZER) as temporary:
-            temporary.write_bytes(assets.tokenizer.to_str().encode())
-        config = {
+    @property
+    def parts(self) -> list[str]:
+        """The users' own classes that it needs."""
+        return _own_parts(self.network.settings, self.recipes)
+
+    @property
+    def files(self) -> list[str]:
+        """The files outside its folder that it names, such as a detector's weights and the validation questions."""
+        return named_files(self._config())
+
+    def save(self, folder: Path, replace: bool = False, card: bool = False, reads: Reads = ()) -> None:
+        """The one way to publish a model. The folder then holds all of this one, or all of the one that it had."""
+        assets, config = self.network.assets, self._config()
+        with output_folder(folder, reads, check_free(folder, replace), kind="model") as draft:
+            write_tensors(draft / WEIGHTS, self.network.state_dict())
+            write_json(draft / VOCABULARY, assets.vocabulary)
+            (draft / TOKENIZER).write_bytes(assets.tokenizer.to_str().encode())
+            config["sha256"] = {name: file_sha256(draft / name) for name in (WEIGHTS, VOCABULARY, TOKENIZER)}
+            hide_private(config)
+            write_json(draft / CONFIG, config)
+            if card and (is_ours(folder, CARD, "model") or not (folder / CARD).exists()):
+                (draft / CARD).write_text(model_card(config, count_parameters(self.network), self.parts), "utf-8")
+
+    @classmethod
+    def load(cls, source: str | PathLike[str], parts: Collection[str] = ()) -> Self:
+        """From a folder or a Hugging Face id. Of users' own classes, it may only need those that `parts` names."""
+        folder = find_model(source)
+        config = read_config(folder)
+        for name in (WEIGHTS, VOCABULARY, TOKENIZER):
+            if not (path := published(folder, name)).is_file() or file_sha256(path) != config["sha256"].get(name):
+                raise UserError(f"{folder / name} is missing, cut short or altered. Copy or train the model again.")
+        restore_private(config)
+        settings = build_settings(ModelSettings, config["model"], str(folder / CONFIG))
+        recipes = {stage: Recipe(**recipe) for stage, recipe in config["features"].items()}
+        require_named(_own_parts(settings, recipes), parts, source)
+        assets = Assets(
+            vocabulary=json.loads(published(folder, VOCABULARY).read_bytes()),
+            tokenizer=Tokenizer.from_file(str(published(folder, TOKENIZER))),
+            sizes=config["sizes"],
+        )
+        kind = network_class(settings.network)
+        try:
+            network = with_weights(kind, settings, assets, load_file(published(folder, WEIGHTS)))
+        except (RuntimeError, SafetensorError) as error:
+            raise UserError(f"{folder / WEIGHTS} does not fit {CONFIG} and {settings.network}: {error}") from None
+        except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+            raise damaged_config(folder, f"{settings.network} cannot be built from it: {error!r}") from error
+        about = {"metric": config["metric"], "training": config["training"], "fields": config.get("fields", {})}
+        return cls(network=network.eval(), recipes=recipes, **about)
+
+    def _config(self) -> dict[str, Any]:
+        return {
             "m4c_format": FORMAT,
             "model": self.network.settings.model_dump(),
             "metric": self.metric,
             "features": {stage: asdict(recipe) for stage, recipe in self.recipes.items()},
-            "sha256": {name: file_sha256(folder / name) for name in FILES[1:]},
-            "training": self.training,
-            "sizes": assets.sizes,
+            "fields": self.fields,
+            "training": copy.deepcopy(self.training),
+            "sizes": dict(self.network.assets.sizes),
         }
-        write_json(folder / CONFIG, config)
 
-    @classmethod
-    def load(cls, source: str | PathLike[str]) -> Self:
-        """From a folder or a Hugging Face id. Every tensor must be there, with the right shape."""
-        folder = find_model(source)
-        config = read_config(folder)
-        if config is None:
-            raise UserError(f"{source} is not a saved m4c model: it has no {CONFIG} of one. Make one with `m4c train`.")
-        if config["m4c_format"] > FORMAT:
-            raise UserError(f"{source} has model format {config['m4c_format']}, from a newer m4c. Upgrade m4c.")
-        if path := damaged_file(folder, config):
-            raise UserError(f"{path} is missing, cut short or altered. Copy or train the model again.")
-        settings = build_settings(ModelSettings, config["model"], str(folder / CONFIG))
-        vocabulary = json.loads((folder / VOCABULARY).read_bytes())
-        assets = Assets(
-            vocabulary=vocabulary, tokenizer=Tokenizer.from_file(str(folder / TOKENIZER)), sizes=config["sizes"]
-        )
-        with _WithoutInitialising():
-            network = network_class(settings.network)(settings, assets)
-        try:
-            network.load_state_dict(load_file(folder / WEIGHTS), strict=True)
-        except (RuntimeError, SafetensorError) as error:
-            raise UserError(f"{folder / WEIGHTS} does not fit {CONFIG}: {error}") from None
-        recipes = {stage: Recipe(**recipe) for stage, recipe in config["features"].items()}
-        return cls(network=network.eval(), recipes=recipes, metric=config["metric"], training=config["training"])
+
+def _own_parts(settings: ModelSettings, recipes: Mapping[Stage, Recipe]) -> list[str]:
+    names = [settings.network, *(name for recipe in recipes.values() for name in recipe.parts)]
+    return sorted(set(filter(is_own, names)))
+
+
+def with_weights(
+    kind: type[Network], settings: ModelSettings, assets: Assets, weights: Mapping[str, torch.Tensor]
+) -> Network:
+    """Raises RuntimeError unless every tensor is there, with the right shape."""
+    with _WithoutInitialising():
+        network = kind(settings, assets)
+    network.load_state_dict(weights, strict=True)
+    return network
+
+
+def count_parameters(network: Network) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
 
 
 class _WithoutInitialising(TorchFunctionMode):
@@ -96,46 +139,37 @@ def find_model(source: str | PathLike[str]) -> Path:
         return path
     if not isinstance(source, str) or len(path.parts) != 2 or path.parent.exists() or path.parts[0] == "runs":
         raise UserError(f"There is no saved model at {source}. Make one with `m4c train`, or name another.")
-    return hub_folder(source, list(FILES))
+    return hub_folder(source, list(MODEL_FILES))
 
 
-def read_config(folder: Path) -> dict[str, Any] | None:
-    """None if the folder holds no saved model."""
-    try:
-        config = json.loads((folder / CONFIG).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
-    return config if isinstance(config, dict) and "m4c_format" in config else None
-
-
-def damaged_file(folder: Path, config: dict[str, Any]) -> Path | None:
-    """The first of the model's files that is missing, or does not have the hash in its config."""
-    paths = (folder / name for name in FILES[1:])
-    return next(
-        (path for path in paths if not path.is_file() or file_sha256(path) != config["sha256"][path.name]), None
-    )
-
-
-def check_free(folder: Path, replace: bool) -> None:
-    """Refuse to save over another model without `replace`, and over anyone else's files at all."""
+def check_free(folder: Path, replace: bool) -> tuple[str, ...]:
+    """Refuse to save over another model without `replace`, and over anyone else's files. Gives the files to replace."""
     if folder.is_file():
         raise UserError(f"{folder} is a file, and a model is a folder. Choose another.")
-    if read_config(folder) is not None:
+    check_folder(folder, [], kind="model")
+    if is_model(folder):
         if not replace:
             raise UserError(f"{folder} already holds another model. Choose another --out, or add --replace.")
-    elif taken := [name for name in FILES if (folder / name).exists()]:
+        return MODEL_FILES
+    if taken := [name for name in MODEL_FILES if (folder / name).exists() and not is_ours(folder, name, "model")]:
         raise UserError(f"{folder} holds a {taken[0]} that is not an m4c model's. Choose another folder, or move it.")
+    return ()
+
+
+def check_stages(stages: Iterable[Stage], store: Store, owner: str) -> None:
+    for stage in stages:
+        if stage not in store.stages:
+            remedy = "Extract with that stage on."
+            if stage == "tiles":  # the one stage that is off by default
+                remedy = "Run its `m4c extract` again, with the images and with --set tiles.store=true."
+            raise UserError(f"The store {store.path} has no `{stage}` stage, which {owner} needs. {remedy}")
 
 
 def check_features(recipes: Mapping[Stage, Recipe], store: Store, owner: str = "the model") -> None:
     """Features from another detector or other word vectors would give wrong answers without any sign of it."""
+    check_stages(recipes, store, owner)
     for stage, recipe in recipes.items():
-        if stage not in store.stages:
-            raise UserError(f"The store {store.path} has no `{stage}` stage, which {owner} needs. Extract with it on.")
-        ours, theirs = recipe.identity, store.recipes[stage].identity
-        if stage != "ocr" and ours != theirs:
-            keys = [key for key in sorted(ours | theirs) if ours.get(key) != theirs.get(key)]
-            differences = "; ".join(f"{key} is {theirs.get(key)!r}, not {ours.get(key)!r}" for key in keys)
+        if stage != "ocr" and (differences := recipe.differences(store.recipes[stage])):
             raise UserError(
                 f"The `{stage}` features in {store.path} were not made like those of {owner}: {differences}. "
                 f"Extract with the same `{stage}` settings, or train on this store."

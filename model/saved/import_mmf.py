@@ -4,27 +4,25 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
 from m4c.model.networks.answers_file import SPECIALS, read_answers
-from m4c.model.networks.m4c.mmf import MODULES, from_mmf
 from m4c.model.networks.m4c.network import M4C
-from m4c.model.networks.m4c.pretrained import LAYER, Encoder
-from m4c.model.networks.m4c.sizes import Sizes
-from m4c.model.networks.m4c.start import PHOC_BITS
+from m4c.model.networks.m4c.sizes import PHOC_BITS, Sizes
+from m4c.model.networks.m4c.start.mmf import MODULES, from_mmf
+from m4c.model.networks.m4c.start.pretrained import LAYER, Encoder
 from m4c.model.networks.network import Assets
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.params import Params
-from m4c.model.saved.folder import SavedModel, check_free, read_config
+from m4c.model.saved.folder import SavedModel, check_free
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.settings import Section, build_settings, load_settings
+from m4c.pipeline.base.outputs import is_model
+from m4c.pipeline.base.settings import changed, load_settings, merged
 from m4c.pipeline.importers.mmf import import_data, recipes_for
 from m4c.pipeline.importers.mmf_pickles import read_checkpoint
 from m4c.pipeline.stages.words.fasttext import WIDTH
-
-S = TypeVar("S", bound=Section)
 
 # Changing any other of M4C's settings gives a network that these weights were not trained for.
 ADJUSTABLE = {
@@ -51,14 +49,14 @@ def import_mmf(
         raise UserError("Give --checkpoint and --vocabulary together: its fixed_answer_vocab_*.txt names its outputs.")
     if fc7 and not (objects or ocr):
         raise UserError("--fc7 is stored with the features, so give --objects or --ocr too. A checkpoint has its own.")
-    paper = _over(load_settings(Params, "paper-features")[0], load_settings(Params, "paper")[0])
-    params = _over(params, paper)
+    paper = merged(load_settings(Params, "paper")[0], load_settings(Params, "paper-features")[0])
+    params = merged(paper, params)
     fitted = params.words.vectors == "fitted" and not params.words.file
     result: dict[str, Any] = {}
 
     network = None
     if checkpoint and vocabulary:  # before the features, which can take an hour
-        if read_config(out / "model"):
+        if is_model(out / "model"):
             raise UserError(f"{out / 'model'} already holds a model. Choose another --out, or delete it.")
         check_free(out / "model", replace=False)
         _check_recipe(params.model, paper.model)
@@ -82,22 +80,11 @@ def import_mmf(
     return result
 
 
-def _over(own: S, base: S) -> S:
-    """`base`, with the values that were set in `own`."""
-    changes = {name: getattr(own, name) for name in own.model_fields_set}
-    for name, value in changes.items():
-        if isinstance(value, Section):
-            changes[name] = _over(value, getattr(base, name))
-    return base.model_copy(update=changes)
-
-
 def _check_recipe(settings: ModelSettings, paper: ModelSettings) -> None:
     theirs = dict(paper.m4c)
-    changed = [f"model.m4c.{key}" for key, value in settings.m4c if key not in ADJUSTABLE and value != theirs[key]]
-    if changed := ["model.network"] if settings.network != "m4c" else changed:
-        raise UserError(
-            f"These settings describe another network than MMF's: {', '.join(changed)}. Use --preset paper."
-        )
+    other = [f"model.m4c.{key}" for key, value in settings.m4c if key not in ADJUSTABLE and value != theirs[key]]
+    if other := ["model.network"] if settings.network != "m4c" else other:
+        raise UserError(f"These settings describe another network than MMF's: {', '.join(other)}. Use --preset paper.")
 
 
 def read_network(settings: ModelSettings, checkpoint: Path, vocabulary: Path) -> M4C:
@@ -106,9 +93,8 @@ def read_network(settings: ModelSettings, checkpoint: Path, vocabulary: Path) ->
     depths = _depths(tensors, checkpoint)
     try:
         sizes = _sizes(tensors, settings)
-        values = settings.model_dump()
-        values["m4c"] |= {"question_layers": depths[0], "joint_layers": depths[1], "width": sizes.joint[0]}
-        settings = build_settings(ModelSettings, values, f"the settings for {checkpoint}")
+        found = [f"m4c.question_layers={depths[0]}", f"m4c.joint_layers={depths[1]}", f"m4c.width={sizes.joint[0]}"]
+        settings = changed(settings, found, f"the settings for {checkpoint}")
         tokenizer = Encoder(settings.m4c.encoder).tokenizer()
         if tokenizer.get_vocab_size() != sizes.pieces:
             raise UserError(

@@ -11,7 +11,8 @@ Metric = Literal["auto", "soft", "exact", "vqa", "tdiuc"]
 
 class EvaluateSettings(Section):
     metric: Metric = "auto"
-    """auto is the model's own metric, or TextVQA's soft vote for ten answers and exact match otherwise."""
+    """auto is the model's own metric if it has one. Else public data sets, and questions with ten answers, are scored
+    as on the leaderboards, and your own by a match that keeps signs and the separators in numbers."""
     batch_size: int = Field(default=64, ge=1)
     """Questions answered at a time."""
     precision: Precision = "auto"

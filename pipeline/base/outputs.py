@@ -59,9 +59,10 @@ def check_folder(
     path: Path, names: Collection[str], reads: Reads = (), ours: Collection[str] = (), kind: str = "files"
 ) -> None:
     """Before any long work, refuse what `output_folder` would refuse once it is given files of these names."""
-    with claimed(path):
-        _finish(path)
-        _check_replacing(path, dict.fromkeys(names, ""), _written(path, kind) | set(ours), reads)
+    if (path / FINISHED).exists():
+        with claimed(path):
+            _finish(path)
+    _check_replacing(path, dict.fromkeys(names, ""), _written(path, kind) | set(ours), reads)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from m4c.model.networks.m4c.pretrained import LAYER
+from m4c.model.networks.m4c.start.pretrained import LAYER
 from m4c.model.params import Params
 from m4c.model.training.train import train
 from m4c.pipeline.base.settings import load_settings

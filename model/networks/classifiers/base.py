@@ -27,8 +27,14 @@ WORD_WIDTH = 300
 
 class Classifier(Network):
     output: nn.Linear  # the last layer, whose first outputs are the vocabulary's
+    section = "classifier"
     pretrained_words = True
     vote_shares = False  # train towards each answer's share of the votes, not its accuracy
+    adjustable = (
+        *Network.adjustable,
+        "classifier.dropout_scale", "classifier.appearance_dropout", "classifier.question_dropout",
+        "classifier.edge_rate", "classifier.neighbours",
+    )  # fmt: skip
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
@@ -71,6 +77,11 @@ class Classifier(Network):
         if lacking := sum(count for form, count in counts.items() if form not in answers):
             say(f"Fine-tuning keeps the model's list of answers, which lacks those of {lacking} training questions.")
         return network
+
+    @classmethod
+    def reads_word_vectors(cls, settings: ModelSettings) -> bool:
+        glove = settings.glove_file or settings.glove_url
+        return cls.pretrained_words and not settings.classifier.random_words and not glove
 
     def _start_words(self, corpus: Corpus) -> None:
         words = self.words.weight.detach()

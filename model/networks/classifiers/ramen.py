@@ -12,6 +12,8 @@ from m4c.model.networks.settings import ModelSettings
 
 
 class Ramen(Classifier):
+    splittable = False
+
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
         own, width = settings.classifier, settings.classifier.width

@@ -11,6 +11,8 @@ from m4c.model.networks.settings import ModelSettings
 
 
 class RelationNetwork(Classifier):
+    splittable = False
+
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
         width, half = settings.classifier.width, settings.classifier.width // 2

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,19 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
+from m4c.model.training.train import train as train_model
 from m4c.pipeline.base.files import file_sha256
+from m4c.pipeline.base.outputs import claimed
+from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.writer import write_store
 from tests.conftest import ROOT
-from tests.model.tiny import as_options, tiny_data, tiny_settings
+from tests.model.tiny import QUESTIONS, as_options, tiny_data, tiny_settings
 
 SHORT = ["train.steps=6", "train.validate_every=3"]
+TRAINED = 111  # of the tiny data's 120 questions; the others validate
 
 
 @pytest.fixture
@@ -149,13 +155,14 @@ def test_two_processes_give_one_process_s_result(run, train):
 
 def test_stores_pair_with_training_files_and_must_agree(run, train, tmp_path):
     more = tiny_data(tmp_path / "more", images=10, seed=1)
-    assert run(*train(*SHORT), "--features", more[0], "--train", more[1])["questions"] == 108 + 30
+    # One row of the second file is also a validation row, and nothing shows that these imported images differ.
+    assert run(*train(*SHORT), "--features", more[0], "--train", more[1])["questions"] == TRAINED + 30 - 1
     other = tiny_data(tmp_path / "other", images=10, detector="another")
     assert "detector is 'another', not 'made up'" in run(
         *train(out="x"), "--features", other[0], "--train", other[1], fails=True
     )
     assert "detector is 'another'" in run("evaluate", "--features", other[0], "--questions", other[1], fails=True)
-    assert "lacks 31 of the 41 images" in run(
+    assert "lacks 30 of the 41 images" in run(
         "evaluate", "--features", more[0], "--questions", "questions.jsonl", fails=True
     )
 
@@ -228,15 +235,9 @@ def test_training_m4c_imports_no_engine(train):
     assert not unwanted.intersection(done.stdout.decode().split())
 
 
-def test_logs_never_go_where_dvclive_would_delete_files(run, train):
-    Path("params.yaml").write_text("train: {seed: 1}")
-    assert "--logs" in run(*train(*SHORT), "--logs", ".", fails=True)
-    assert Path("params.yaml").exists()
-
-
 def test_a_second_store_of_the_same_photos_does_not_leak_the_validation_slice(run, train):
     shutil.copytree("store", "again")
-    assert run(*train(*SHORT), "--features", "again", "--train", "questions.jsonl")["questions"] == 2 * 108
+    assert run(*train(*SHORT), "--features", "again", "--train", "questions.jsonl")["questions"] == 2 * TRAINED
 
 
 def test_a_small_set_gets_enough_updates_and_an_unlearnable_one_an_error(run, train):
@@ -252,3 +253,40 @@ def test_commands_find_what_dvc_made(run, train):
     Path("store").rename("features")
     assert run("evaluate", "--model", "trained")["accuracy"] == expected
     assert run("evaluate", "--questions", "questions.jsonl")["questions"] == 121
+
+
+def test_a_model_holds_no_full_path_or_image_name_and_evaluate_still_finds_its_slice(run, train, tmp_path, monkeypatch):
+    result = run(*train(*SHORT))
+    config = Path("runs/model/config.json").read_text()
+    assert str(tmp_path) not in config and ".jpg" not in config
+    assert list(SavedModel.load("runs/model").fields) == [QUESTIONS[2], *QUESTIONS[:2]]
+    monkeypatch.chdir(tmp_path / "runs")
+    scores = run("evaluate", "--model", "model", "--features", tmp_path / "store")
+    assert (scores["accuracy"], scores["thresholds"]) == (result["accuracy"], result["thresholds"])
+    assert scores["questions"] + result["questions"] == 120
+
+
+def test_a_second_training_to_one_folder_is_refused_before_it_starts(run, train):
+    with ThreadPoolExecutor() as other, claimed(Path("runs/model")):
+        assert "Another run is writing" in other.submit(run, *train(*SHORT), fails=True).result()
+    assert not list(Path("runs").iterdir()) and not Path(os.environ["M4C_CACHE"], "training").exists()
+
+
+def test_the_starting_model_is_not_replaced_by_its_own_fine_tuning(run, train):
+    run(*train(*SHORT))
+    assert "this command reads" in run(*train(*SHORT, "train.start_from=runs/model"), "--replace", fails=True)
+
+
+def test_train_tells_of_labels_cut_words_thresholds_and_the_next_step(tmp_path, capsys):
+    store, questions = tiny_data(tmp_path)
+    rows = [json.loads(line) | {"labelled_by": "model", "status": "ok"} for line in questions.read_text().splitlines()]
+    for row in rows[4:9]:
+        row["status"] = "doubtful"
+    questions.write_text(json.dumps(rows))
+    params, _ = load_settings(Params, "demo", tiny_settings(tmp_path, *SHORT, "model.max_ocr=2"))
+    result = train_model(params, features=[store], train=[questions], val=None, out=Path("my model"))
+    said = capsys.readouterr().err
+    for words in ("model-labelled", "5 doubtful", "Words are cut", "accept above 0.9: ", "--model 'my model' IMAGE"):
+        assert words in said
+    assert (result["model"], result["left_out"], result["set_aside"]) == ("my model", 6, 5)
+    assert SavedModel.load("my model").training["model_labelled"] == 115

@@ -1,0 +1,49 @@
+"""Runs a network on questions."""
+
+from collections.abc import Sequence
+
+import torch
+from tqdm import tqdm
+
+from m4c.model.data.examples import read_examples
+from m4c.model.data.loader import to_device
+from m4c.model.networks.network import Example, Network, Prediction
+from m4c.model.scoring.settings import EvaluateSettings
+from m4c.model.training.optimiser import autocast
+from m4c.model.training.processes import Processes
+from m4c.pipeline.base.device import choose_dtype
+from m4c.pipeline.formats.question import Question
+from m4c.pipeline.store.reader import Store
+from m4c.pipeline.store.records import Stage
+
+
+class Answerer:
+    """A network on its device, in its precision. Validation, `evaluate`, `predict` and `ask` all answer through it."""
+
+    def __init__(self, network: Network, settings: EvaluateSettings, processes: Processes) -> None:
+        self.batch_size, self.processes = settings.batch_size, processes
+        self.dtype = choose_dtype(settings.precision, processes.device)
+        self.network = network.eval().to(processes.device).for_answering(self.dtype)
+
+    def answer(self, examples: Sequence[Example]) -> list[Prediction]:
+        device = self.processes.device
+        with torch.no_grad(), autocast(device, self.dtype):
+            return self.network.answer(to_device(self.network.batcher(examples, None), device))
+
+    def answer_all(
+        self, questions: Sequence[Question], store: Store, stages: Sequence[Stage]
+    ) -> list[Prediction | None]:
+        """None for a question whose image is not in the store. Each question goes to exactly one process."""
+        order = sorted((i for i, q in enumerate(questions) if q.image in store), key=lambda i: questions[i].image)
+        batches = [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
+        own: dict[int, Prediction] = {}
+        rank, count = self.processes.rank, self.processes.count
+        for batch in tqdm(batches[rank::count], "answer", leave=False, disable=True if rank else None):
+            examples = read_examples([(questions[index], store) for index in batch], stages)
+            own.update(zip(batch, self.answer(examples), strict=True))
+        found = {index: prediction for part in self.processes.gather(own) for index, prediction in part.items()}
+        return [found.get(index) for index in range(len(questions))]
+
+
+def answers_of(predictions: Sequence[Prediction | None]) -> list[str | None]:
+    return [prediction.answer if prediction else None for prediction in predictions]
