@@ -8,7 +8,7 @@ import orjson
 
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import write_json
-from m4c.pipeline.base.outputs import RECEIPT, output_folder
+from m4c.pipeline.base.outputs import is_ours, output_folder
 from m4c.pipeline.datasets.demo import make_demo
 from m4c.pipeline.datasets.public import prepare_public
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
@@ -38,7 +38,7 @@ def _inputs_inside(settings: DataSettings) -> list[str]:
 def _written_without_receipt() -> set[str]:
     """Version 0.1 left no receipt, but wrote its summary last. What that names is ours, unless it changed later."""
     summary = PREPARED / SUMMARY
-    if (PREPARED / RECEIPT).exists() or not summary.is_file():
+    if not summary.is_file() or is_ours(PREPARED, SUMMARY):
         return set()
     finished = summary.stat().st_mtime_ns
 

@@ -10,7 +10,6 @@ from PIL import Image
 
 from m4c.pipeline.base import download
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.outputs import RECEIPT
 from m4c.pipeline.datasets import textvqa
 from m4c.pipeline.datasets.prepare import prepare
 from m4c.pipeline.datasets.settings import PREPARED, DataSettings
@@ -185,7 +184,7 @@ def test_an_image_name_cannot_lead_out_of_the_folder(server):
 def test_only_files_that_prepare_wrote_are_removed(receipt):
     prepared("textvqa", test=True)
     if not receipt:
-        (PREPARED / RECEIPT).unlink()
+        (PREPARED / ".m4c-files.json").unlink()
         os.utime(PREPARED / "summary.json")
         time.sleep(0.02)  # the file system's clock is coarse
     miniatures.write(PREPARED, {"images/mine.jpg": b"mine", "images/stop.jpg": b"edited"})
@@ -194,7 +193,7 @@ def test_only_files_that_prepare_wrote_are_removed(receipt):
     assert not (PREPARED / "test.jsonl").exists()
     miniatures.write(PREPARED, {"train.jsonl": b"corrected"})
     with pytest.raises(UserError, match=r"train\.jsonl would be overwritten"):
-        prepared("textvqa")
+        prepared("textvqa", photos=False)
 
 
 def test_prepared_files_that_the_settings_name_are_not_removed():
