@@ -1,6 +1,6 @@
 """Spells a workbook's numbers and dates as their format codes show them, with English separators and month names.
 
-Codes with conditions, fractions or exponents, which labels hardly have, give the plain number.
+Codes with conditions, fractions, exponents or scaling, which labels hardly have, give the plain number.
 """
 
 import re
@@ -15,7 +15,7 @@ WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 LONGEST_CODE = 255  # Excel's own limit
 
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|y+|m+|d+|h+|s+|.', re.IGNORECASE | re.DOTALL)
-_UNSUPPORTED = re.compile(r"\[[<>=]|[0#?][eE][+-]|\?/")
+_UNSUPPORTED = re.compile(r"\[[<>=]|[0#?][eE][+-]|\?/|[0#],(?![0#?])")
 _PLACEHOLDERS = ("0", "#", "?")
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
@@ -37,6 +37,7 @@ def show_number(value: float, code: str) -> str:
     decimals = [token for token in after if token in _PLACEHOLDERS]
     scaled = abs(number) * 100 ** tokens.count("%")
     whole, _, fraction = f"{scaled.quantize(Decimal(10) ** -len(decimals), context=_EXACT):f}".partition(".")
+    sign = sign if (whole + fraction).strip("0") else ""
     whole = whole.lstrip("0").zfill(before.count("0"))
     if "," in before:
         whole = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", whole)
@@ -84,6 +85,7 @@ def show_moment(value: date | time, code: str) -> str:
 
 
 def _sections(code: str) -> list[list[str]]:
+    code = code.replace("_)_(", "_);_(")  # openpyxl's copy of the built-in Accounting format lacks its semicolons
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(code[:LONGEST_CODE] or "General"):
         if token == ";":
