@@ -7,7 +7,7 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from m4c.model.scoring.normalise import normalise, normalise_vqa, tidy
+from m4c.model.scoring.normalise import normalise, normalise_vqa, on_one_line
 from m4c.model.scoring.settings import Metric
 from m4c.model.scoring.strict import plain_text, strict_form
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
@@ -32,7 +32,7 @@ def accuracy(answer: str | None, truths: Sequence[str], metric: Metric = "auto")
         return 0.0
     if _is_strict(truths, metric):
         return float(strict_form(answer) in map(strict_form, truths))
-    form = normalise if metric != "vqa" else normalise_vqa if len(set(map(tidy, truths))) > 1 else tidy
+    form = normalise if metric != "vqa" else normalise_vqa if len(set(map(on_one_line, truths))) > 1 else on_one_line
     matches = [form(truth) for truth in truths].count(form(answer))
     voted = metric in ("auto", "soft", "vqa") and len(truths) > 3  # fewer voters could never give full marks
     return soft_vote(matches, len(truths)) if voted else float(matches > 0)

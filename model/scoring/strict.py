@@ -8,7 +8,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from m4c.model.scoring.normalise import REPLACEMENTS
+from m4c.model.scoring.normalise import WORD_REPLACEMENTS
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4`", "'")
@@ -47,7 +47,7 @@ def strict_form(answer: str) -> str:
     if _DEBIT.fullmatch(text):
         return text.removesuffix(".")
     words = _PUNCTUATION.sub(_without_punctuation, _ARTICLE.sub("", text)).split()
-    return _SPACED_SIGN.sub(r"\1", " ".join(REPLACEMENTS.get(word, word) for word in words)) or text
+    return _SPACED_SIGN.sub(r"\1", " ".join(WORD_REPLACEMENTS.get(word, word) for word in words)) or text
 
 
 def _without_punctuation(mark: re.Match[str]) -> str:

@@ -97,26 +97,26 @@ def _status(error: requests.RequestException) -> int:
 
 def _append(url: str, part: Path, version: Path, label: str | None) -> None:
     """Add the rest of the file to `part`. `version` holds the server's tag for it, so that two files never mix."""
-    have = part.stat().st_size if part.exists() else 0
+    received = part.stat().st_size if part.exists() else 0
     headers = {"Accept-Encoding": "identity"}  # ranges count the bytes as sent
-    if have:
-        headers["Range"] = f"bytes={have}-"
+    if received:
+        headers["Range"] = f"bytes={received}-"
         if version.exists():
             headers["If-Range"] = version.read_text()
     with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
-        if have and response.status_code == 416:  # there is nothing past what we have
-            if response.headers.get("Content-Range") != f"bytes */{have}":
+        if received and response.status_code == 416:  # there is nothing past what we have
+            if response.headers.get("Content-Range") != f"bytes */{received}":
                 part.unlink()
                 _append(url, part, version, label)
             return
         response.raise_for_status()
-        have = have if response.status_code == 206 else 0
+        received = received if response.status_code == 206 else 0
         if tag := response.headers.get("ETag") or response.headers.get("Last-Modified"):
             version.write_text(tag)
         length = response.headers.get("Content-Length")
-        total = have + int(length) if length else None
-        bar = tqdm(desc=label, initial=have, total=total, unit="B", unit_scale=True, disable=label is None, delay=1)
-        with bar, part.open("ab" if have else "wb") as file:
+        total = received + int(length) if length else None
+        bar = tqdm(desc=label, initial=received, total=total, unit="B", unit_scale=True, disable=label is None, delay=1)
+        with bar, part.open("ab" if received else "wb") as file:
             for chunk in response.iter_content(1 << 16):
                 bar.update(file.write(chunk))
 

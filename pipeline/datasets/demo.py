@@ -12,7 +12,7 @@ from pathlib import Path
 from m4c.pipeline.datasets.drawing import COLOURS, Sign, draw
 from m4c.pipeline.formats.table import Row
 
-TRADES = {
+SOLD_BY_TRADE = {
     "BAKERY": "bread",
     "CAFE": "coffee",
     "FLORIST": "flowers",
@@ -38,7 +38,7 @@ def make_demo(images: Path, split: str, count: int, seed: int) -> Iterator[Row]:
 def choose_signs(rng: random.Random, split: str) -> list[Sign]:
     """The shop's name, and one or two of its trade, a price and a year; from the top down."""
 
-    def unseen(make: Callable[[random.Random], str]) -> str:
+    def word_of_this_split(make: Callable[[random.Random], str]) -> str:
         while True:
             word = make(rng)
             if (zlib.crc32(word.encode()) % 5 == 0) == (split == "val"):
@@ -46,10 +46,10 @@ def choose_signs(rng: random.Random, split: str) -> list[Sign]:
 
     case = rng.choice([str.upper, str.title])
     texts = {
-        "name": case(" ".join(dict.fromkeys(unseen(_name) for _ in range(rng.choice([1, 2]))))),
-        "trade": rng.choice(list(TRADES)),
-        "price": unseen(lambda rng: f"${rng.randint(1, 49)}.{rng.randrange(0, 100, 5):02d}"),
-        "year": unseen(lambda rng: str(rng.randint(1700, 2025))),
+        "name": case(" ".join(dict.fromkeys(word_of_this_split(_name) for _ in range(rng.choice([1, 2]))))),
+        "trade": rng.choice(list(SOLD_BY_TRADE)),
+        "price": word_of_this_split(lambda rng: f"${rng.randint(1, 49)}.{rng.randrange(0, 100, 5):02d}"),
+        "year": word_of_this_split(lambda rng: str(rng.randint(1700, 2025))),
     }
     kinds = ["name", *rng.sample(["trade", "price", "year"], 2)] if rng.random() < 0.85 else ["name", "price"]
     rng.shuffle(kinds)
@@ -79,7 +79,7 @@ def ask(signs: list[Sign], rng: random.Random) -> Iterator[tuple[str, str, str]]
     yield "spelling", "What is the price?" if sign.kind == "price" else "Which year is shown?", sign.text
 
     if "trade" in by_kind and rng.random() < 0.75:
-        yield "vocabulary", "What is sold here?", TRADES[by_kind["trade"].text]
+        yield "vocabulary", "What is sold here?", SOLD_BY_TRADE[by_kind["trade"].text]
     else:
         kind = rng.choice(["price", "year"])
         yield "vocabulary", f"Is there a {kind}?", "yes" if kind in by_kind else "no"

@@ -17,7 +17,7 @@ from m4c.pipeline.store.keys import image_hash
 Splits = dict[str, list[Question]]
 
 # The pattern of the file names, and what fills it for training, validation and testing.
-FILES = {
+QUESTION_FILES = {
     "stvqa": ("{}_task_3.json", "train", None, "test"),
     "vqa1": ("OpenEnded_mscoco_{}_questions.json", "train2014", "val2014", "test2015"),
     "vqa2": ("v2_OpenEnded_mscoco_{}_questions.json", "train2014", "val2014", "test2015"),
@@ -46,7 +46,7 @@ def prepare_public(settings: DataSettings, folder: Path) -> Splits:
 
 
 def _from_files(name: str, source: Source, settings: DataSettings, folder: Path, only_train: bool = False) -> Splits:
-    pattern, train, val, test = FILES[name]
+    pattern, train, val, test = QUESTION_FILES[name]
     parts = {"train": train, "val": val, "test": test if settings.test or name in REPORTED_ON_TEST else None}
     files = {
         split: source.get(pattern.format(part))

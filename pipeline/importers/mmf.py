@@ -32,11 +32,11 @@ def recipes_for(settings: PipelineSettings, object_width: int, word_width: int) 
     recipes: dict[Stage, Recipe] = {"ocr": IMPORTED}
     if object_width or word_width:
         # MMF's files do not say which detector made them, so a detector is named only if it could have.
-        own, widths = settings.regions, {object_width, word_width} - {0}
-        published = own.weights in ("", "visual-genome") and not own.file
-        possible = own.detector == "frcnn" and (not published or widths == {VISUAL_GENOME_WIDTH})
+        detector, widths = settings.regions, {object_width, word_width} - {0}
+        visual_genome = detector.weights in ("", "visual-genome") and not detector.file
+        could_have = detector.detector == "frcnn" and (not visual_genome or widths == {VISUAL_GENOME_WIDTH})
         recipes["regions"] = Recipe(
-            settings=own.model_dump() if possible else {},
+            settings=detector.model_dump() if could_have else {},
             identity={
                 "engine": "imported",
                 "detector": "MMF's",
@@ -65,17 +65,18 @@ def import_data(
             f"{taken[0]} is there already. Choose another --out, or delete it. "
             "To have several imdbs in one store, repeat --imdb in one command."
         )
-    read = [read_imdb(path) for path in imdbs]
-    images = _all_images(read)
+    loaded = [read_imdb(path) for path in imdbs]
+    images = _all_images(loaded)
     with ExitStack() as stack:
-        for imdb, file in zip(read, files, strict=True):  # they get their names once the store is whole
+        for imdb, file in zip(loaded, files, strict=True):  # they get their names once the store is whole
             temporary = stack.enter_context(output_file(file, imdbs))
             temporary.write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in imdb.questions))
         object_rows, word_rows = (
-            _Rows(stack.enter_context(closing(Features(path))) if path else None, read) for path in (objects, ocr)
+            _FeatureRows(stack.enter_context(closing(Features(path))) if path else None, loaded)
+            for path in (objects, ocr)
         )
         widths = {object_rows.width, word_rows.width} - {0}
-        layer = read_fc7(fc7, widths) if fc7 and widths else None
+        fc7_layer = read_fc7(fc7, widths) if fc7 and widths else None
         recipes = recipes_for(settings, object_rows.width, word_rows.width)
         embedder = words.load(settings.words)
 
@@ -84,10 +85,10 @@ def import_data(
                 regions = _regions(name, image, object_rows, word_rows) if widths else None
                 yield name, Record(ocr=image.ocr, regions=regions, words=embedder.embed(image.ocr.tokens))
 
-        write_store(store, records(), recipes, fc7=layer)
-    if widths and not layer:
+        write_store(store, records(), recipes, fc7=fc7_layer)
+    if widths and not fc7_layer:
         say("The store has no fc7. A checkpoint has its own, but to train as the paper does, import with --fc7.")
-    questions = {str(file): len(imdb.questions) for imdb, file in zip(read, files, strict=True)}
+    questions = {str(file): len(imdb.questions) for imdb, file in zip(loaded, files, strict=True)}
     return {"store": str(store), "stages": list(recipes), "images": len(images), "questions": questions}
 
 
@@ -103,7 +104,7 @@ def _all_images(imdbs: Sequence[Imdb]) -> dict[str, ImdbImage]:
     return images
 
 
-class _Rows:
+class _FeatureRows:
     """The images' rows in one set of features, all equally wide. Without features, their width is 0."""
 
     def __init__(self, features: Features | None, imdbs: Sequence[Imdb]) -> None:
@@ -118,9 +119,9 @@ class _Rows:
         tables = map(features.read, self.keys.values())
         self.width = next((rows.shape[1] for rows in tables if rows.ndim == 2 and rows.shape[1]), 0)
 
-    def read(self, name: str, count_without: int) -> np.ndarray:
+    def read(self, name: str, count_without_features: int) -> np.ndarray:
         if not self.features:
-            return np.zeros((count_without, 0), np.float32)
+            return np.zeros((count_without_features, 0), np.float32)
         rows = self.features.read(self.keys[name])
         if rows.size and rows.shape[1] != self.width:
             raise UserError(
@@ -130,7 +131,7 @@ class _Rows:
         return rows if rows.size else np.zeros((0, self.width), np.float32)
 
 
-def _regions(name: str, image: ImdbImage, objects: _Rows, ocr: _Rows) -> Regions:
+def _regions(name: str, image: ImdbImage, objects: _FeatureRows, ocr: _FeatureRows) -> Regions:
     tokens = image.ocr.tokens
     word_appearance = ocr.read(name, len(tokens))
     if ocr.features and (

@@ -29,7 +29,7 @@ class Features:
     def __contains__(self, key: str) -> bool:
         if not self._lmdb:
             return (self.path / f"{key}.npy").is_file()
-        return bool(key) and self._value(key, whole=False) is not None
+        return bool(key) and self._value(key, load=False) is not None
 
     def read(self, key: str) -> np.ndarray:
         """[rows, width]"""
@@ -69,12 +69,12 @@ class Features:
                 )
         return keys
 
-    def _value(self, key: str, whole: bool = True) -> bytes | None:
+    def _value(self, key: str, load: bool = True) -> bytes | None:
         assert self._lmdb
         try:
             with self._lmdb.begin(buffers=True) as transaction:
                 value = transaction.get(key.encode())
-                return None if value is None else bytes(value) if whole else b""
+                return None if value is None else bytes(value) if load else b""
         except lmdb.Error as error:
             raise UserError(f"Cannot read {key} in {self.path} ({error}). Fetch it again.") from None
 
@@ -82,15 +82,15 @@ class Features:
 def _conventions(imdb: Imdb) -> list[dict[str, str]]:
     """Likeliest first. The number that ends a name, as COCO's features have it, comes last: it is rarely unique."""
     folder = "train/" if any("answers" in question for question in imdb.questions) else "test_task3/"
-    plain = {name: image.feature_path for name, image in imdb.images.items()}
-    stvqa = {name: folder + key.removeprefix(folder) for name, key in plain.items()}
+    feature_paths = {name: image.feature_path for name, image in imdb.images.items()}
+    stvqa = {name: folder + key.removeprefix(folder) for name, key in feature_paths.items()}
     textvqa = {
         name: image.feature_path if "COCO" in image.feature_path else image.image_path.removesuffix(".jpg")
         for name, image in imdb.images.items()
     }
-    ends = {name: (plain[name] or textvqa[name]).rpartition("_")[2] for name in imdb.images}
-    numbers = {name: str(int(end)) if end.isdecimal() else end for name, end in ends.items()}
-    return [textvqa, plain, numbers] if imdb.textvqa else [plain, stvqa, textvqa, numbers]
+    last_parts = {name: (feature_paths[name] or textvqa[name]).rpartition("_")[2] for name in imdb.images}
+    coco_numbers = {name: str(int(end)) if end.isdecimal() else end for name, end in last_parts.items()}
+    return [textvqa, feature_paths, coco_numbers] if imdb.textvqa else [feature_paths, stvqa, textvqa, coco_numbers]
 
 
 def _open_lmdb(file: Path) -> Any:
@@ -116,10 +116,8 @@ def read_fc7(folder: Path, widths: set[int]) -> tuple[np.ndarray, np.ndarray]:
         with path.open("rb") as file:
             arrays.append(read_pickle(file, path))
     weight, bias = arrays
-    numbers = all(
-        isinstance(each, np.ndarray) and each.dtype.kind == "f" and np.isfinite(each).all() for each in arrays
-    )
-    if not numbers or bias.ndim != 1 or any(weight.shape != (len(bias), width) for width in widths):
+    finite = all(isinstance(each, np.ndarray) and each.dtype.kind == "f" and np.isfinite(each).all() for each in arrays)
+    if not finite or bias.ndim != 1 or any(weight.shape != (len(bias), width) for width in widths):
         raise UserError(
             f"{folder} does not hold a weight and bias for features {max(widths)} wide. Give the fc7 of their detector."
         )

@@ -18,9 +18,9 @@ from m4c.pipeline.stages.regions.checkpoint import ArraysOnly
 CHECKPOINT_SUFFIXES = (".ckpt", ".pth", ".pt")
 
 # What a training checkpoint keeps beside its weights: its configuration, and its best score.
-NODES = ("Any", "String", "Integer", "Float", "Boolean", "Enum", "Bytes", "Path", "Untyped")
+OMEGACONF_NODES = ("Any", "String", "Integer", "Float", "Boolean", "Enum", "Bytes", "Path", "Untyped")
 SKIPPED_OBJECTS = [
-    *(f"omegaconf.nodes.{kind}Node" for kind in NODES),
+    *(f"omegaconf.nodes.{kind}Node" for kind in OMEGACONF_NODES),
     "omegaconf.base.Metadata",
     "omegaconf.base.ContainerMetadata",
     "omegaconf.dictconfig.DictConfig",
@@ -49,7 +49,7 @@ class _Skipped:
         pass
 
 
-class _Data(ArraysOnly):
+class _PlainDataUnpickler(ArraysOnly):
     def find_class(self, module: str, name: str) -> Any:
         if module in ("builtins", "__builtin__") and name == "bytes":
             return lambda: b""  # how protocol 2 writes an empty array's content
@@ -76,7 +76,7 @@ def _reading(source: object) -> Iterator[None]:
 def read_pickle(file: BinaryIO, source: object) -> Any:
     """Python 2 wrote an array's content as a string, and only Latin-1 gives its bytes back."""
     with _reading(source):
-        return _Data(file, encoding="latin1").load()
+        return _PlainDataUnpickler(file, encoding="latin1").load()
 
 
 def read_npy(path: Path) -> Any:
@@ -85,7 +85,7 @@ def read_npy(path: Path) -> Any:
         header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         if not header(file)[2].hasobject:
             return np.load(path, allow_pickle=False)
-        return _Data(file, encoding="latin1").load()
+        return _PlainDataUnpickler(file, encoding="latin1").load()
 
 
 def read_checkpoint(path: Path) -> dict[str, Tensor]:

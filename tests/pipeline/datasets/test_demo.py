@@ -3,7 +3,7 @@ from collections import Counter
 
 from PIL import Image
 
-from m4c.pipeline.datasets.demo import TRADES, ask, choose_signs, make_demo
+from m4c.pipeline.datasets.demo import SOLD_BY_TRADE, ask, choose_signs, make_demo
 from m4c.pipeline.stages import ocr
 from m4c.pipeline.stages.ocr.settings import OcrSettings
 
@@ -25,8 +25,8 @@ def test_words_to_copy_in_validation_never_occur_in_training():
     def words(split):
         return {word for signs, _ in scenes(split) for sign in signs for word in sign.text.upper().split()}
 
-    assert words("train") & words("val") == set(TRADES)
-    assert not any(answer in TRADES for _, questions in scenes("val") for _, _, answer in questions)
+    assert words("train") & words("val") == set(SOLD_BY_TRADE)
+    assert not any(answer in SOLD_BY_TRADE for _, questions in scenes("val") for _, _, answer in questions)
 
 
 def test_reading_order_gives_away_neither_position_nor_colour():
