@@ -11,7 +11,13 @@ from m4c.pipeline.formats.table import BadRow, Row, as_text, by_column, column_n
 
 MAX_FIELDS = 200
 ABOUT_ROW = ("labelled_by", "checked")
-ABOUT_FIELD = ("confidence", "status", "words", *ABOUT_ROW)  # the column `total status` is about the field `total`
+ABOUT_FIELD = (
+    "confidence",
+    "status",
+    "page",
+    "words",
+    *ABOUT_ROW,
+)  # the column `total status` is about the field `total`
 TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 NUMBERING = ("#", "id", "index", "no", "nr", "row", "unnamed_0")
 
