@@ -45,16 +45,18 @@ def project(tmp_path_factory, run):
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+    api = pytest.importorskip("playwright.sync_api")
+    api.expect.set_options(timeout=60_000)
+    with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
 
 
 @pytest.fixture
 def tab(browser):
     """A page that must raise no error, run no text as script, and ask no other host for anything."""
-    page, faults = browser.new_page(), []
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
     own = ("file:", "data:", "blob:", "http://127.0.0.1:")
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(60_000)
     page.route(lambda url: not url.startswith(own), lambda route: (faults.append(route.request.url), route.abort()))
     page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))

@@ -1,32 +1,39 @@
 """The report on an evaluation: scores, curves, breakdowns, the causes of errors, and every answer."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from m4c.model.apps.report.gallery import Card, clip, gallery, thousandths
-from m4c.model.apps.report.page import check_name, write_page
+from m4c.model.apps.report.causes import cause
+from m4c.model.apps.report.charts import at_thresholds, confidence_curve, kept_by_confidence, training_curve
+from m4c.model.apps.report.gallery import Card, gallery, write_gallery
+from m4c.model.apps.scenes import clip, word_mark
+from m4c.model.apps.sharing import check_name, short_path
 from m4c.model.params import Params
-from m4c.model.scoring.metrics import accuracy, can_spell
-from m4c.model.scoring.normalise import normalise
+from m4c.model.scoring.metrics import accuracy, metric_for
+from m4c.pipeline.base.outputs import output_file
 from m4c.pipeline.formats.question import Question
 
 if TYPE_CHECKING:
+    from m4c.model.networks.network import Prediction
     from m4c.model.scoring.evaluate import Evaluation
 
 OUTCOMES = {
     "right": "Right",
     "partly": "Partly right",
-    "chose": "The model chose wrongly",
-    "unread": "The OCR never read it",
+    "unread": "Not read by the OCR",
+    "ungiven": "Read, but not given to the model",
+    "chose": "Given, but not chosen",
+    "judged": "Wrong on yes, no or unanswerable",
     "wrong": "Wrong",  # for a network that reads no words
     "unreadable": "Unreadable image",
     "unscored": "No true answer given",
 }
+CAUSES = ("unread", "ungiven", "chose")
+ERRORS = (*CAUSES, "judged", "wrong", "unreadable")
 MOST_TYPES = 12
 OTHER = "all others"
 LENGTHS = ["1 word", "2 words", "3 words", "4 or more"]
@@ -41,31 +48,24 @@ def report_evaluation(
     images: Path | None,
     out: Path,
 ) -> dict[str, Any]:
-    from m4c.model.scoring.evaluate import run_evaluation  # a report on a store needs no PyTorch
+    from m4c.model.scoring.evaluate import run_evaluation  # the other reports need no PyTorch
 
     check_name(out)
-    done = run_evaluation(params, model, features, questions)
-    cards = list(_cards(done))
-    counts = Counter(card["outcome"] for card in cards)
+    with output_file(out, [model, features, questions]) as temporary:
+        done = run_evaluation(params, model, features, questions, outputs=[out])
+        answered = zip(done.questions, done.predictions, question_types(done.questions), strict=True)
+        cards = [_card(question, prediction, done) | {"type": kind} for question, prediction, kind in answered]
+        counts = Counter(card["outcome"] for card in cards)
+        sources = {"Model": model, "Features": features, "Questions": questions or "those that validated the model"}
+        written = write_gallery(
+            temporary,
+            "evaluation.html",
+            gallery(cards, done.store, images) | {"labels": OUTCOMES, "errors": ERRORS},
+            sources={name: short_path(source) for name, source in sources.items()},
+            **_summary(done, cards),
+        )
     outcomes = {outcome: counts[outcome] for outcome in OUTCOMES if counts[outcome]}
-    scored = [card for card in cards if card["mark"] is not None]
-    history = done.model.training.get("history") or []
-    written = write_page(
-        "evaluation.html",
-        out,
-        gallery(cards, done.store, images) | {"labels": OUTCOMES},
-        network=done.model.network.settings.network,
-        sources={"Model": model, "Features": features, "Questions": questions or "those that validated the model"},
-        scores=done.scores,
-        reads="ocr" in done.model.recipes,
-        outcomes=outcomes,
-        types=[kind for kind, _ in Counter(card["type"] for card in cards).most_common()],
-        by_type=sorted(_breakdown(scored, "type"), key=lambda row: (row["name"] == OTHER, -row["count"])),
-        by_length=sorted(_breakdown(scored, "length"), key=lambda row: row["name"]),
-        curves={name: _curve(history, name) for name in ("loss", "accuracy")} if history else {},
-        best_step=done.model.training.get("best_step"),
-    )
-    return written | done.scores | {"outcomes": outcomes}
+    return {"report": str(out), "model": str(model)} | written | done.scores | {"outcomes": outcomes}
 
 
 def question_types(questions: Sequence[Question]) -> list[str]:
@@ -84,53 +84,62 @@ def _opening(text: str) -> str:
     return " ".join([*telling[:2], "…"])
 
 
-def _cards(done: "Evaluation") -> Iterator[Card]:
-    reads = "ocr" in done.model.recipes
-    vocabulary = {word for entry in done.model.network.assets.vocabulary for word in normalise(entry).split()}
-    for question, prediction, kind in zip(
-        done.questions, done.predictions, question_types(done.questions), strict=True
-    ):
-        ocr = done.store.read(question.image, ["ocr"]).ocr if prediction and reads else None
-        truths = Counter(question.answers).most_common(5)
-        mark = accuracy(prediction.answer if prediction else None, question.answers, done.metric) if truths else None
-        if prediction is None:
-            outcome = "unreadable"
-        elif mark is None:
-            outcome = "unscored"
-        elif mark > 0:
-            outcome = "right" if mark == 1 else "partly"
-        elif ocr is None:
-            outcome = "wrong"
-        else:  # "yes" is printed nowhere, and missing it is no fault of the OCR's
-            known = [word for truth in question.answers for word in normalise(truth).split() if word in vocabulary]
-            outcome = "chose" if can_spell(question.answers, [*ocr.tokens, *known]) else "unread"
-        copied = [word.token for word in prediction.words if word.token is not None] if prediction else []
-        yield {
-            "image": question.image,
-            "question": clip(question.text),
-            "answer": clip(prediction.answer) if prediction else None,
-            "confidence": round(prediction.confidence, 3) if prediction else None,
-            "copied": [thousandths(ocr.boxes[token]) for token in copied] if ocr and ocr.boxes is not None else [],
-            "truths": [(clip(truth), votes) for truth, votes in truths],
-            "mark": mark,
-            "outcome": outcome,
-            "type": kind,
-            "length": LENGTHS[min(len(truths[0][0].split()), len(LENGTHS)) - 1] if truths else None,
-        }
+def _card(question: Question, prediction: "Prediction | None", done: "Evaluation") -> Card:
+    from m4c.model.networks.network import Example
+
+    truths, metric = Counter(question.answers).most_common(5), metric_for(question, done.metric)
+    card: Card = {
+        "image": question.image,
+        "question": clip(question.text),
+        "truths": [(clip(truth), votes) for truth, votes in truths],
+        "length": LENGTHS[min(len(truths[0][0].split()), len(LENGTHS)) - 1] if truths else None,
+        "score": accuracy(prediction and prediction.answer, question.answers, metric) if truths else None,
+    }
+    if prediction is None:
+        return card | {"outcome": "unreadable" if truths else "unscored"}
+    record = done.store.read(question.image, ["ocr"] if "ocr" in done.model.recipes else [])
+    ocr = record.ocr
+    if not truths:
+        outcome = "unscored"
+    elif card["score"] > 0:
+        outcome = "right" if card["score"] == 1 else "partly"
+    elif ocr is None:
+        outcome = "wrong"
+    else:
+        outcome = cause(question.answers, ocr.tokens, done.model.network.words_given(Example(question, record)))
+    return card | {
+        "outcome": outcome,
+        "answer": clip(prediction.answer),
+        "status": prediction.status,
+        "confidence": round(prediction.confidence, 4),
+        "words": [{"text": clip(word.text), "source": word.source} for word in prediction.words],
+        "marks": [word_mark(ocr, word.token) for word in prediction.words if ocr and word.token is not None],
+    }
+
+
+def _summary(done: "Evaluation", cards: Sequence[Card]) -> dict[str, Any]:
+    """What stands above the gallery. Like the accuracy, every share is of the questions that have a true answer."""
+    scored = [card for card in cards if card["score"] is not None]
+    counts = Counter(card["outcome"] for card in scored)
+    always = CAUSES if "ocr" in done.model.recipes else ()
+    levels = kept_by_confidence([(card.get("confidence"), card["score"]) for card in scored])
+    history = done.model.training.get("history") or []
+    return {
+        "network": done.model.network.settings.network,
+        "scores": done.scores,
+        "abstained": sum(card.get("status") == "no answer" for card in cards),
+        "outcomes": {outcome: counts[outcome] for outcome in OUTCOMES if counts[outcome] or outcome in always},
+        "by_type": sorted(_breakdown(scored, "type"), key=lambda row: (row["name"] == OTHER, -row["count"])),
+        "by_length": sorted(_breakdown(scored, "length"), key=lambda row: row["name"]),
+        "confidence": confidence_curve(levels),
+        "thresholds": at_thresholds(levels),
+        "curves": {name: training_curve(history, name) for name in ("loss", "accuracy")},
+        "best_step": done.model.training.get("best_step"),
+    }
 
 
 def _breakdown(cards: Sequence[Card], key: str) -> list[dict[str, Any]]:
-    marks = defaultdict(list)
+    scores = defaultdict(list)
     for card in cards:
-        marks[card[key]].append(card["mark"])
-    return [{"name": name, "count": len(values), "accuracy": fmean(values)} for name, values in marks.items()]
-
-
-def _curve(history: Sequence[dict[str, float]], name: str) -> dict[str, Any]:
-    """Points as fractions of the axes, which start at 0."""
-    rows = [row for row in history if row.get(name) is not None]
-    highest = max((row[name] for row in rows), default=0) or 1
-    unit = 2 * 10 ** math.floor(math.log10(highest / 2))
-    top, last = 1 if name == "accuracy" else math.ceil(highest / unit) * unit, history[-1]["step"] or 1
-    points = [{"x": row["step"] / last, "y": row[name] / top, "step": row["step"], "value": row[name]} for row in rows]
-    return {"points": points, "top": top, "last": last}
+        scores[card[key]].append(card["score"])
+    return [{"name": name, "count": len(values), "accuracy": fmean(values)} for name, values in scores.items()]
