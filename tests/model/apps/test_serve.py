@@ -1,86 +1,257 @@
+import io
+import re
 import signal
 import socket
 import sys
-from importlib.util import find_spec
+import threading
+from dataclasses import replace
 from pathlib import Path
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import requests
+from PIL import Image
 
 from m4c.model import Model
-from m4c.model.apps.serve.server import MAX_UPLOAD, responder
-from tests.extraction import until
+from m4c.model.answering.answer import Word
+from m4c.model.apps.serve import uploads
+from m4c.model.apps.serve.routes import MAX_UPLOAD
+from m4c.model.apps.serve.server import listen, web_server
+from tests.extraction import sign, until
 from tests.markup import FILE_NAME, MARKUP
+from tests.model.apps.pages import PHONE, is_inside, scrolls_sideways
 from tests.model.tiny import QUESTIONS
 
+SAYS = QUESTIONS[1]
+BYTES = {"Content-Type": "application/octet-stream"}
 
-def test_without_gradio_it_says_what_to_install(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "gradio", None)
+
+class Watched:
+    """A real model whose readings are counted, and whose answers can be held up or altered."""
+
+    def __init__(self, model):
+        self.model, self.readings, self.changes = model, 0, {}
+        self.asked, self.free = threading.Event(), threading.Event()
+        self.free.set()
+
+    def read(self, content):
+        self.readings += 1
+        photo = self.model.read(content)
+
+        def ask(question):
+            self.asked.set()
+            assert self.free.wait(60)
+            return replace(photo.ask(question), **self.changes)
+
+        return SimpleNamespace(record=photo.record, ask=ask)
+
+
+@pytest.fixture(scope="module")
+def model(project):
+    return Model.load(project.model)
+
+
+@pytest.fixture
+def site(model):
+    with listen("127.0.0.1", 0) as listener:
+        watched = Watched(model)
+        watched.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = web_server(watched, "tiny", loopback=True)
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        yield watched
+        watched.free.set()
+        server.should_exit = True
+        thread.join()
+
+
+def saved(image, kind="PNG", **options):
+    image.save(buffer := io.BytesIO(), kind, **options)
+    return buffer.getvalue()
+
+
+def choose(tab, content, name="photo.png"):
+    """With no type, as a browser gives none to a HEIC file."""
+    tab.set_input_files("#file", {"name": name, "mimeType": "", "buffer": content})
+
+
+def ask(tab, questions):
+    tab.get_by_role("textbox").fill(questions)
+    tab.get_by_role("button", name="Ask").click()
+
+
+def answers(tab, count=1):
+    until(lambda: tab.locator("#answers .answer").count() == count)
+    return tab.locator("#answers .answer").all_inner_texts()
+
+
+def shown_width(tab, name):
+    """Of the picture that the browser has decoded."""
+    return tab.get_by_alt_text(name).first.evaluate("image => image.decode().then(() => image.naturalWidth)")
+
+
+def test_without_the_extra_it_says_what_to_install(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "[serve]" in run("serve", fails=True)
 
 
-def test_questions_about_one_photo_share_one_extraction(project):
-    model = Mock(wraps=Model.load(project.model))
-    respond, upload = responder(model), {"path": str(project.photos / "stop.png")}
-    assert respond(upload, "\n\n".join(QUESTIONS)).count('class="answer"') == 3
-    assert "<b>STOP</b>" in respond(upload, QUESTIONS[1])
-    assert model.read.call_count == 1
-    assert "Drop in a photo" in respond(None, "what?")
-    assert "between 1 and 20" in respond(upload, " ") == respond(upload, "what?\n" * 21)
-    assert "10,000 characters" in respond(upload, "?" * 10_001)
+def test_a_port_that_is_taken_is_named(run):
+    with listen("127.0.0.1", 0) as taken:
+        assert "Choose a free --port" in run("serve", "--port", taken.getsockname()[1], fails=True)
 
 
 @pytest.mark.browser
-def test_the_page_answers_and_the_server_does_nothing_else(project, spawn, tab, tmp_path, monkeypatch):
-    if find_spec("gradio") is None:
-        pytest.skip("Gradio is not installed")
+def test_questions_share_one_reading_and_stay_text(site, tab):
+    tab.goto(site.address)
+    ask(tab, SAYS)
+    tab.get_by_role("alert").get_by_text("Choose a photo first").wait_for()
+    choose(tab, saved(sign("STOP")), FILE_NAME)
+    ask(tab, f"{SAYS}\n\n{MARKUP}")
+    assert answers(tab, 2)[0] == "STOP" and tab.locator(".question").all_inner_texts() == [SAYS, MARKUP]
+    tab.get_by_role("textbox").fill(QUESTIONS[2])
+    tab.keyboard.press("Enter")
+    assert answers(tab, 3)[:2] == ["yes", "STOP"] and site.readings == 1
+    ask(tab, "\n".join(f"why {number}?" for number in range(21)))
+    assert "between 1 and 20" in tab.inner_text("#problem")
+    ask(tab, "?" * 10_001)
+    assert "10,000 characters" in tab.inner_text("#answers [role=alert]")
+
+    site.changes = {
+        "answer": "Stop here",
+        "words": (Word("Stop", "corrected", (9, 9, 99, 39), 1), Word("here", "generated", None)),
+    }
+    ask(tab, "where?")
+    assert answers(tab, 4)[0] == "Stop here" and tab.inner_text(".source.generated") == "here"
+    assert tab.locator(".origin").first.inner_text().startswith("corrected from a doubtful reading and generated by")
+    site.changes = {"answer": "unanswerable", "words": (), "status": "no answer"}
+    ask(tab, "when?")
+    assert answers(tab, 5)[0] == "unanswerable" and tab.locator(".origin").first.inner_text().startswith("no answer")
+
+
+@pytest.mark.browser
+def test_a_late_answer_never_stands_beside_another_photo(site, tab):
+    tab.goto(site.address)
+    choose(tab, saved(sign("STOP")))
+    site.free.clear()
+    ask(tab, SAYS)
+    until(lambda: tab.title() and site.asked.is_set())  # the browser's requests move only during calls to it
+    choose(tab, saved(sign("EXIT")), "second.png")
+    ask(tab, f"{SAYS} ")
+    assert shown_width(tab, "second.png") == 320  # while the model is still busy
+    site.free.set()
+    assert answers(tab) == ["EXIT"] and "STOP" not in tab.inner_text("body")
+
+
+@pytest.mark.browser
+def test_heic_tiff_and_pdf_are_shown_and_an_answer_names_its_page(site, tab):
+    tab.goto(site.address)
+    for name, kind in (("IMG_0001.HEIC", "HEIF"), ("scan.tif", "TIFF")):
+        choose(tab, saved(sign("OPEN"), kind), name)
+        assert shown_width(tab, name) == 320
+    assert {".HEIC", ".heic", ".pdf"} <= set(tab.get_attribute("#file", "accept").split(","))
+    choose(tab, saved(sign(""), "PDF", save_all=True, append_images=[sign("EXIT")]), "letter.pdf")
+    ask(tab, SAYS)
+    assert answers(tab) == ["EXIT"] and "page 2" in tab.inner_text(".origin")
+    assert tab.get_by_label("Page", exact=True).input_value() == "2" and tab.locator(".viewer .mark").count() == 1
+    tab.get_by_label("Previous page").click()
+    assert tab.locator(".viewer .mark").count() == 0 and shown_width(tab, "letter.pdf") == 320
+
+
+@pytest.mark.browser
+def test_on_a_phone_answers_and_errors_are_seen_and_heard_and_the_photo_stays(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(site.address)
+    choose(tab, saved(sign("")))
+    tab.get_by_role("status").get_by_text("No text was found").wait_for()
+    choose(tab, saved(sign("STOP")), "stop.png")
+    ask(tab, SAYS)
+    assert answers(tab) == ["STOP"] and is_inside(tab.locator(".answer"), PHONE) and not scrolls_sideways(tab)
+    assert f"{SAYS} STOP" in "".join(tab.get_by_role("status").all_text_contents())
+    assert "No text" not in tab.inner_text("body")
+
+    for content, reason in ((b"not a picture", "it is not a JPEG"), (bytes(MAX_UPLOAD + 1), "it has more than 25 MB")):
+        Path("notes.jpg").write_bytes(content)
+        tab.set_input_files("#file", "notes.jpg")
+        (problem := tab.get_by_role("alert").get_by_text(f"Cannot read notes.jpg: {reason}")).wait_for()
+        assert is_inside(problem, PHONE)
+    with tab.expect_file_chooser():
+        tab.get_by_role("button", name="Change photo").click()
+    assert shown_width(tab, "stop.png") == 320 and answers(tab) == ["STOP"]
+
+
+@pytest.mark.browser
+def test_a_small_word_far_down_a_screenshot_can_be_read(site, tab):
+    tall = Image.new("RGB", (320, 1000), "white")
+    tall.paste(sign("EXIT", (160, 60)), (80, 900))
+    tab.goto(site.address)
+    choose(tab, saved(tall))
+    ask(tab, SAYS)
+    assert answers(tab) == ["EXIT"]
+    mark = tab.locator(".viewer .mark")
+    assert is_inside(mark, tab.locator(".pane")) and tab.locator(".close-up .mark").bounding_box()["height"] > 24
+    style = mark.evaluate(
+        "mark => ['outlineOffset', 'borderWidth', 'backgroundColor'].map((name) => getComputedStyle(mark)[name])"
+    )
+    assert style == ["2px", "0px", "rgba(0, 0, 0, 0)"]  # nothing is drawn over the word
+    before = mark.bounding_box()["height"]
+    tab.get_by_role("button", name="Enlarge").click()
+    tab.locator("dialog").get_by_label("Zoom in").click()
+    assert tab.locator("dialog .mark").bounding_box()["height"] > 1.4 * before
+
+
+@pytest.mark.browser
+def test_photos_are_forgotten_and_the_page_sends_its_own_again(site, tab, monkeypatch):
+    def add():
+        return requests.post(f"{site.address}/photos", saved(sign("")), headers=BYTES).json()["key"]
+
+    def is_held(key):
+        return requests.get(f"{site.address}/photos/{key}/pages/1").ok
+
+    def own_key(name):
+        return re.search("photos/(.*)/pages", tab.get_by_alt_text(name).first.get_attribute("src"))[1]
+
+    monkeypatch.setattr(uploads, "MOST_UPLOADS", 2)
+    tab.goto(site.address)
+    choose(tab, saved(sign("EXIT")), "first.png")
+    first = own_key("first.png")
+    with tab.expect_response(lambda response: response.request.method == "DELETE"):
+        choose(tab, saved(sign("STOP")), "second.png")
+    assert not is_held(first)
+    tab.get_by_text("1 word read").wait_for()
+    keys = [own_key("second.png"), add(), add()]
+    assert list(map(is_held, keys)) == [False, True, True]
+    ask(tab, SAYS)
+    assert answers(tab) == ["STOP"]
+
+    monkeypatch.setattr(uploads, "LIFETIME", 0)
+    assert not is_held(add())
+
+
+def test_the_server_serves_nothing_else(site):
+    Path("private.txt").write_text("private")
+    for route in ("private.txt", "photos/..%2Fprivate.txt/words", f"photos{Path('private.txt').absolute()}"):
+        assert requests.get(f"{site.address}/{route}").status_code == 404
+    assert requests.get(site.address, headers={"Host": "other.invalid"}).status_code == 403
+    photos = f"{site.address}/photos"
+    assert requests.post(photos, saved(sign("")), headers={"Content-Type": "text/plain"}).status_code == 403
+    assert requests.post(photos, bytes(MAX_UPLOAD + 1), headers=BYTES).status_code == 413
+    assert requests.post(photos, str(Path("private.txt").absolute()), headers=BYTES).status_code == 415
+
+
+def test_the_command_stays_on_this_machine_and_leaves_nothing_behind(project, spawn, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    Path("temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    for variable in ("TMPDIR", "M4C_CACHE"):
+        (tmp_path / variable).mkdir()
+        monkeypatch.setenv(variable, str(tmp_path / variable))
     server, address = spawn("serve", "--model", project.model, "--port", port), f"http://127.0.0.1:{port}"
     assert any(address in line for line in server.stderr)
+    before = set(tmp_path.rglob("*"))
+    key = requests.post(f"{address}/photos", saved(sign("STOP")), headers=BYTES).json()["key"]
+    assert requests.post(f"{address}/photos/{key}/answers", SAYS, headers=BYTES).json()["answer"] == "STOP"
+    assert str(project.model.parent) not in requests.get(address).text
     sockets = psutil.Process(server.pid).net_connections()
     assert {end.ip for one in sockets for end in (one.laddr, one.raddr) if end} == {"127.0.0.1"}
-
-    def ask(content, questions):
-        with tab.expect_response(lambda response: "/file=" in response.url) as preview:
-            tab.set_input_files("input[type=file]", {"name": FILE_NAME, "mimeType": "image/png", "buffer": content})
-        assert preview.value.ok
-        tab.get_by_role("textbox").fill(questions)
-        tab.get_by_role("button", name="Ask").click()
-
-    tab.goto(address)
-    ask((project.photos / "stop.png").read_bytes(), f"{QUESTIONS[1]}\n{MARKUP}")
-    assert tab.locator(".answer b").first.inner_text() == "STOP"
-    assert tab.locator(".answer span").all_inner_texts() == [QUESTIONS[1], MARKUP]
-    until(lambda: tab.locator(".marked").evaluate("image => image.naturalWidth") == 800)
-    assert tab.locator("#injected").count() == 0
-    tab.get_by_label("Remove Image").click()
-    tab.wait_for_selector(".waiting")
-    ask(b"not a picture", "what?")
-    assert tab.locator(".problem").inner_text().startswith(f"Cannot read {FILE_NAME}: it is not a JPEG")
-
-    check_guards(address, next(Path("temporary").glob("m4c-uploads-*")).resolve())
+    assert set(tmp_path.rglob("*")) == before
     server.send_signal(signal.SIGTERM)
-    assert server.wait(60) == 0 and not list(Path("temporary").glob("m4c-uploads-*"))
-
-
-def check_guards(address, uploads):
-    private = uploads.parent / "private.png"
-    private.write_text("private")
-    with socket.create_server(("127.0.0.1", 0)) as other:
-        elsewhere = f"http://127.0.0.1:{other.getsockname()[1]}/a.png"
-        for path in (str(private), f"{uploads}/..%2Fprivate.png", elsewhere):
-            assert requests.get(f"{address}/gradio_api/file={path}").status_code == 403
-            upload = {"path": path.replace("%2F", "/"), "meta": {"_type": "gradio.FileData"}}
-            event = {"data": [upload, "what?"], "fn_index": 0, "session_hash": "a"}
-            assert requests.post(f"{address}/gradio_api/queue/join", json=event).status_code == 403
-        assert requests.get(f"{address}/gradio_api/proxy={elsewhere}").status_code == 403
-    assert requests.get(address, headers={"Host": "other.invalid"}).status_code == 403
-    assert (
-        requests.post(f"{address}/gradio_api/upload", files={"files": ("a.png", bytes(MAX_UPLOAD + 1))}).status_code
-        == 413
-    )
+    assert server.wait(60) == 0 and server.stderr.read() == ""
