@@ -21,19 +21,19 @@ from transformers import DetrForObjectDetection
 
 from m4c.pipeline.stages import words
 from m4c.pipeline.stages.ocr import rapid
-from m4c.pipeline.stages.ocr.runtime import silence_telemetry
 from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.quiet import no_telemetry
 from m4c.pipeline.stages.regions.sources import DETR
 from m4c.pipeline.stages.words.settings import WordSettings
 
 
 @torch.inference_mode()
 def main(images: Path, out: Path, device: str) -> None:
-    silence_telemetry()
     files = rapid.weights(OcrSettings()).values()  # named, so that it downloads nothing
     params = {f"{step}.model_path": str(file) for step, file in zip(("Det", "Rec", "Cls"), files, strict=True)}
     threads = {"EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads()}
-    reader = RapidOCR(params=params | threads | {"Global.log_level": "error"})
+    with no_telemetry():
+        reader = RapidOCR(params=params | threads | {"Global.log_level": "error"})
     detr: Any = DetrForObjectDetection.from_pretrained(DETR, local_files_only=True)
     backbone = next(module for module in detr.to(device).eval().modules() if hasattr(module, "layer4"))
     maps: dict[str, Tensor] = {}

@@ -23,9 +23,9 @@ FULL_SIZE = {
     "classes_with_background": 1601,
     "min_side": 800,
     "max_side": 1333,
-    "pre_nms_per_level": 6000,
+    "pre_nms_per_level": 1000,
     "post_nms_per_level": 1000,
-    "proposals": 2000,
+    "proposals": 1000,
     "objects": 100,
 }
 

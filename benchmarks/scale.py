@@ -18,19 +18,17 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import Options, Result, require, watching_memory
-from m4c.pipeline.cache.results import save
+from m4c.pipeline.base.files import results_folder
+from m4c.pipeline.cache.results import save, save_artefacts, stage_fingerprint
 from m4c.pipeline.extraction.inputs import gather
-from m4c.pipeline.extraction.plan import results_folder, stage_fingerprint
-from m4c.pipeline.extraction.worker import result_key
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages.recipes import recipe_for
 from m4c.pipeline.store.codec import encode
-from m4c.pipeline.store.manifest import FC7
 from m4c.pipeline.store.reader import Store
-from m4c.pipeline.store.records import STAGES, Ocr, Regions, Stage, Words
+from m4c.pipeline.store.records import Ocr, Regions, Stage, Words
 from m4c.pipeline.store.shards import value_digest
-from m4c.pipeline.store.writer import encode_fc7
 
+STAGES: tuple[Stage, ...] = ("ocr", "regions", "words")
 SIZES = (3_000, 30_000, 300_000)
 STEPS = ("write", "open", "idle_extract", "epoch")
 BATCH = 250
@@ -70,14 +68,15 @@ def measure(folder: Path, size: int) -> Result:
 def fill_cache(images: Path) -> None:
     settings = PipelineSettings()
     folders = {stage: results_folder(stage, stage_fingerprint(stage, recipe_for(stage, settings))) for stage in STAGES}
-    save(folders["regions"], {FC7: encode_fc7(None)})
-    sources = sorted(gather(images, [], None, None)[0].items(), key=lambda item: item[1].digest)
+    for folder in folders.values():
+        save_artefacts(folder, {})
+    sources = sorted(gather(images, [], None, None).sources.items(), key=lambda item: item[1].image_hash)
     for start in range(0, len(sources), BATCH):
         values: dict[Stage, dict[str, bytes]] = {stage: {} for stage in STAGES}
         for name, source in sources[start : start + BATCH]:
             record = narrow_record(name)
             for stage in STAGES:
-                values[stage][result_key(stage, source, value_digest(record["ocr"]))] = record[stage]
+                values[stage][source.key(stage, value_digest(record["ocr"]))] = record[stage]
         for stage in STAGES:
             save(folders[stage], values[stage])
 

@@ -15,16 +15,20 @@ QUICK = ("--set", "words.file=vectors.bin", "--set", "regions.detector=none")
 
 # Every Python process started after `watch_decoding` runs this first.
 WATCHER = """
-import os, signal, sys, time
+import os, signal, sys, time, traceback
 from pathlib import Path
 from PIL import Image
 
 def watched(path, *arguments, original=Image.open, **options):
+    if any(frame.name == "count_pages" for frame in traceback.extract_stack()):  # which reads only the header
+        return original(path, *arguments, **options)
     here, name = Path(__file__).parent, Path(path).name
     with (here / "decoded").open("a") as log:
         log.write(f"{os.getpid()} {name}\\n")
     if (here / f"crash-{name}").exists():
         os.kill(os.getpid(), signal.SIGSEGV)
+    if (here / f"kill-{name}").exists():
+        os.kill(os.getpid(), signal.SIGKILL)
     hold, count = here / "hold", len((here / "decoded").read_text().splitlines())
     while hold.exists() and count > int(hold.read_text()):
         time.sleep(0.05)
@@ -35,6 +39,31 @@ Image.open = watched
 if (Path(__file__).parent / "crash-models").exists():
     sys.addaudithook(lambda event, what: event == "import" and what[0] in ("openvino", "onnxruntime") and os.abort())
 """
+
+# A user's engine. It reads each image as its width, unless the file `raise-WIDTH` lists errors for it to raise first.
+ENGINE = """
+from pathlib import Path
+import numpy as np
+from m4c.pipeline.stages.ocr import OcrEngine
+from m4c.pipeline.store.records import Ocr
+
+class Engine(OcrEngine):
+    def read(self, image):
+        file = Path(f"raise-{image.width}")
+        if errors := file.exists() and file.read_text().split():
+            file.write_text(" ".join(errors[1:]))
+            raise __builtins__[errors[0]]("CUDA out of memory")
+        tokens = [] if image.width == 20 else [f"width{image.width}"]
+        rows = np.zeros(len(tokens))
+        boxes = np.tile([0, 0, 1, 1.0], (len(tokens), 1))
+        return Ocr(tokens=tokens, boxes=boxes, confidences=rows, lines=rows, size=None, unread=image.width == 21)
+"""
+
+
+def write_engine(module):
+    """Gives the options that read `images` with `ENGINE`. A process imports each `module` name only once."""
+    Path(f"{module}.py").write_text(ENGINE)
+    return ("--images", "images", "--set", f"ocr.engine={module}:Engine", "--workers", 1, *QUICK)
 
 
 def write_rows(words, path="ocr.jsonl"):
@@ -80,7 +109,8 @@ def cached_shards():
 def watch_decoding(monkeypatch):
     """Files put in the folder that this gives steer new processes.
 
-    `crash-NAME` crashes whoever opens that image, and `crash-models` whoever loads the OCR engine.
+    `crash-NAME` crashes whoever opens that image, `kill-NAME` kills them, and `crash-models` crashes whoever loads the
+    OCR engine.
     `hold`, holding a number, stalls the opening of all images after so many.
     """
     folder = Path("watch").absolute()

@@ -22,7 +22,7 @@ def cache_entry(kind: Kind, name: str) -> Path:
     """
     folder = cache_dir() / kind / name
     if not folder.is_dir():
-        with _writable_cache():
+        with writable_cache():
             _create(folder)
     elif is_entry(folder):
         with suppress(OSError):  # a read-only cache can still be read
@@ -33,7 +33,7 @@ def cache_entry(kind: Kind, name: str) -> Path:
 @contextmanager
 def locked_entry(kind: Kind, name: str, waiting: str) -> Iterator[Path]:
     """`cache_entry`, for one process at a time, and safe from `cache prune` meanwhile. The others say `waiting`."""
-    with _writable_cache():
+    with writable_cache():
         (cache_dir() / kind).mkdir(parents=True, exist_ok=True)
     with locked(entry_lock(cache_dir() / kind / name), waiting):
         yield cache_entry(kind, name)
@@ -68,7 +68,8 @@ def _create(folder: Path) -> None:
 
 
 @contextmanager
-def _writable_cache() -> Iterator[None]:
+def writable_cache() -> Iterator[None]:
+    """Turns an error in writing to the cache, as in a read-only home folder, into advice."""
     try:
         yield
     except OSError as error:

@@ -1,120 +1,96 @@
-"""Lists and prunes the per-user cache, and knows which jobs are using it."""
+"""Lists and prunes the per-user cache."""
 
 import shutil
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from m4c.pipeline.base.cache import MARK
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.base.files import cache_dir
+from m4c.pipeline.cache.contents import Item, cache_items
+from m4c.pipeline.cache.jobs import is_held, when_alone
 
-KINDS = ("results", "training", "vectors", "downloads", "hashes")
-ENDINGS = (".json", ".lmdb", ".tmp")  # of the files among the results
-
-
-@contextmanager
-def running_job() -> Iterator[Path]:
-    """Meanwhile no other process deletes a result. Yields the lock that says so, which dies with this process."""
-    marker = cache_dir() / "jobs" / f"{uuid.uuid4().hex}.lock"
-    marker.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(marker)
-    with _gate():
-        lock.acquire()
-    try:
-        yield marker
-    finally:
-        lock.release()
-        marker.unlink(missing_ok=True)
+SELF_LOCKING = ("scratch", "training")  # whoever uses one of these holds its lock, so other jobs do not matter
 
 
-@contextmanager
-def when_alone(own_jobs: int = 1) -> Iterator[bool]:
-    """Yields whether no job runs but the caller's own. Meanwhile none can start."""
-    with _gate():
-        running = 0
-        for marker in (cache_dir() / "jobs").glob("*.lock"):
-            if _held(marker):
-                running += 1
-            else:
-                marker.unlink(missing_ok=True)
-        yield running <= own_jobs
-
-
-def _gate() -> FileLock:
-    return FileLock(cache_dir() / "jobs.lock")
-
-
-def _held(path: Path) -> bool:
-    try:
-        with FileLock(path, timeout=0):
-            return False
-    except Timeout:
-        return True
+class Usage(NamedTuple):
+    size: int
+    linked: int  # those of its bytes that have other links
+    last_used: float
 
 
 def list_cache() -> dict[str, Any]:
     """`linked_bytes` are shared with stores, so that deleting them here would free nothing."""
+    paths = defaultdict(list)
+    for item in cache_items():
+        paths[item.name] += item.paths
     entries: list[dict[str, Any]] = []
-    for kind in KINDS:
-        for entry in [cache_dir() / kind] if kind == "hashes" else _entries(kind):
-            size, linked, used = _measure(entry)
-            if size:
-                name, day = str(entry.relative_to(cache_dir())), time.strftime("%Y-%m-%d", time.localtime(used))
-                entries.append({"name": name, "bytes": size, "linked_bytes": linked, "last_used": day})
+    for name in sorted(paths):
+        if (usage := _measure(paths[name])).size:
+            day = time.strftime("%Y-%m-%d", time.localtime(usage.last_used))
+            entries.append({"name": name, "bytes": usage.size, "linked_bytes": usage.linked, "last_used": day})
     return {"path": str(cache_dir()), "bytes": sum(entry["bytes"] for entry in entries), "entries": entries}
 
 
 def prune_cache(*, days: float, preview: bool) -> dict[str, Any]:
-    """Delete what no store links to, no job may need, and nothing has used for `days`."""
+    """Delete what m4c put in the cache, if no store links to it, no job may need it, and it is unused for `days`."""
     cache_dir().mkdir(parents=True, exist_ok=True)
-    cutoff = time.time() - days * 86400
-    freed: dict[str, int] = {}
-
-    def remove(name: str, *paths: Path) -> None:
-        sizes, links, times = zip(*map(_measure, paths), strict=True)
-        if max(times) <= cutoff and not any(links):
-            freed[name] = freed.get(name, 0) + sum(sizes)
-            for path in () if preview else paths:
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-
-    for entry in _entries("training"):
-        with suppress(Timeout), FileLock(entry.with_name(f"{entry.name}.lock"), timeout=0):
-            remove(f"training/{entry.name}", entry)
+    cutoff, freed = time.time() - days * 86400, Counter[str]()
     with when_alone(own_jobs=0) as alone:
-        if not alone or any(_held(lock) for kind in KINDS for lock in (cache_dir() / kind).rglob("*.lock")):
+        if not alone:
             say("A job is using the cache, so only idle checkpoints are pruned. Prune again when it has ended.")
-        else:
-            for folder in _entries("results"):
-                for stem in {file.with_suffix("") for file in folder.iterdir()}:  # a shard goes with its list
-                    remove(f"results/{folder.name}", *(stem.with_name(stem.name + end) for end in ENDINGS))
-            for entry in _entries("vectors") + _entries("downloads"):
-                remove(f"{entry.parent.name}/{entry.name}", entry)
-            for entry in _entries("hashes"):
-                remove("hashes", entry)
-    entries = [{"name": name, "bytes": size} for name, size in sorted(freed.items())]
-    return {"preview": preview, "bytes": sum(freed.values()), "entries": entries}
+        for item in list(cache_items()):
+            if alone or item.kind in SELF_LOCKING:
+                with suppress(Timeout), FileLock(item.lock, timeout=0) if item.lock else nullcontext():
+                    if (size := _freeable(item, cutoff)) is not None:
+                        freed[item.name] += size
+                        if not preview:
+                            _delete(item)
+    entries = [{"name": name, "bytes": size} for name, size in sorted(freed.items()) if size]
+    return {"preview": preview, "bytes": freed.total(), "entries": entries}
 
 
-def _entries(kind: str) -> list[Path]:
-    """A folder that links to somewhere else is left to its owner."""
-    folder = cache_dir() / kind
-    return [] if folder.is_symlink() else sorted(path for path in folder.glob("*") if path.suffix != ".lock")
+def _freeable(item: Item, cutoff: float) -> int | None:
+    """The bytes that deleting it would free, or None if it must stay."""
+    usage = _measure(item.paths)
+    if item.kind == "scratch":  # its lock is free, so its command was killed
+        return usage.size - usage.linked
+    temporary_store = item.kind.startswith("predict-")  # its links are to the cache's own shards
+    downloading = any(is_held(lock) for path in item.paths if path.is_dir() for lock in path.rglob("*.lock"))
+    if usage.last_used > cutoff or downloading or (usage.linked and not temporary_store):
+        return None
+    return usage.size - usage.linked
 
 
-def _measure(path: Path) -> tuple[int, int, float]:
-    """Its bytes, those of them that have other links, and when it was last used."""
+def _delete(item: Item) -> None:
+    for path in item.paths:
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    if item.kind == "scratch" and item.lock:
+        item.lock.unlink(missing_ok=True)
+    for path in item.paths:
+        with suppress(OSError):  # only empty folders go, and not `results` and its like
+            for folder in path.relative_to(cache_dir()).parents[:-1]:
+                if len(folder.parts) > 1 or item.kind.startswith("predict-"):
+                    (cache_dir() / folder).rmdir()
+
+
+def _measure(paths: Iterable[Path]) -> Usage:
     size, linked, used = 0, 0, 0.0
-    for file in path.rglob("*") if path.is_dir() else [path]:
+    for file in (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])):
         with suppress(FileNotFoundError):
             if not file.is_dir():
                 stat = file.lstat()
-                size += stat.st_size
-                linked += stat.st_size * (stat.st_nlink > 1)
-                # Every run reads the lists of results, so only their time of change tells of use.
-                used = max(used, stat.st_mtime, 0 if file.suffix == ".json" else stat.st_atime)
-    return size, linked, used
+                if file.name != MARK:
+                    size += stat.st_size
+                    linked += stat.st_size * (stat.st_nlink > 1)
+                # Lists, marks and locks are read by runs and prunes that make no use of what they stand for.
+                glanced_at = file.suffix in (".json", ".lock") or file.name == MARK
+                glanced_at |= file.parent.name == "hashes" and file.suffix != ".memo"
+                used = max(used, stat.st_mtime, 0 if glanced_at else stat.st_atime)
+    return Usage(size, linked, used)

@@ -15,9 +15,18 @@ from tqdm import tqdm
 
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.base.files import fingerprint, write_json
-from m4c.pipeline.cache.prune import when_alone
-from m4c.pipeline.store.manifest import FC7, Manifest
+from m4c.pipeline.cache.contents import ARTEFACTS
+from m4c.pipeline.cache.jobs import when_alone
+from m4c.pipeline.stages.recipes import stage_code
+from m4c.pipeline.store.artefacts import Artefacts, write_artefacts
+from m4c.pipeline.store.manifest import FORMAT, Manifest
+from m4c.pipeline.store.records import Recipe, Stage
 from m4c.pipeline.store.shards import Contents, is_intact, link_shard, open_shard, shard_path, write_shard
+
+
+def stage_fingerprint(stage: Stage, recipe: Recipe) -> str:
+    """Stands for all that shapes a stage's result, but for the image and its OCR, which are in the result's key."""
+    return fingerprint([stage, recipe.identity, stage_code(stage, recipe), FORMAT])
 
 
 def save(folder: Path, values: Mapping[str, bytes | memoryview]) -> tuple[str, Contents]:
@@ -27,16 +36,37 @@ def save(folder: Path, values: Mapping[str, bytes | memoryview]) -> tuple[str, C
     return checksum, contents
 
 
+def save_artefacts(folder: Path, artefacts: Artefacts) -> None:
+    write_json(folder / ARTEFACTS, write_artefacts(folder, artefacts))
+
+
+def find_value(folder: Path, key: str) -> memoryview | None:
+    """One result. To search the lists as text is far quicker than to build a `Results` from them."""
+    quoted = orjson.dumps(key)
+    for listing in sorted(folder.glob("*.json")):
+        with suppress(OSError, KeyError):  # a run may be packing it into another shard
+            if quoted in listing.read_bytes() and is_intact(path := shard_path(folder, listing.stem), listing.stem):
+                with suppress(OSError):
+                    listing.touch()  # for `cache prune`
+                return open_shard(path).get(key)
+    return None
+
+
 def adopt(folder: Path, manifest: Manifest, locate: Callable[[str], Path]) -> None:
     """Make a store's results count as cached. `locate` gives the file that has a checksum."""
-    for checksum, contents in manifest.shards.items():
-        cached, listing = shard_path(folder, checksum), folder / f"{checksum}.json"
-        if not is_intact(cached, checksum):
+
+    def is_cached(checksum: str) -> bool:
+        if not is_intact(cached := shard_path(folder, checksum), checksum):
             if not is_intact(stored := locate(checksum), checksum):
-                continue
+                return False
             link_shard(stored, cached, checksum)
-        if not listing.exists():
-            write_json(listing, contents)
+        return True
+
+    for checksum in filter(is_cached, manifest.shards):
+        listing = folder / f"{checksum}.json"
+        listing.touch() if listing.exists() else write_json(listing, manifest.shards[checksum])
+    if manifest.images and all(map(is_cached, manifest.artefacts.values())) and not (folder / ARTEFACTS).exists():
+        write_json(folder / ARTEFACTS, manifest.artefacts)
 
 
 class Results:
@@ -69,9 +99,17 @@ class Results:
                     self.add(other, contents)
         return None
 
+    def artefacts(self) -> dict[str, str] | None:
+        """The checksum of each one's shard. None if they have not been saved, or are damaged."""
+        with suppress(OSError, ValueError):
+            places = orjson.loads((self.folder / ARTEFACTS).read_bytes())
+            if all(map(self._check, places.values())):
+                return places
+        return None
+
     def pack(self, keys: set[str], per_shard: int) -> dict[str, Contents]:
         """Shards that hold exactly `keys`, each of which `find` has found."""
-        groups = list(_cut(sorted(keys - {FC7}), per_shard)) + ([[FC7]] if FC7 in keys else [])
+        groups = list(_cut(sorted(keys), per_shard))
         group_of = {key: number for number, group in enumerate(groups) for key in group}
         ready, used_up = {}, defaultdict(list)
         for checksum, contents in self._shards.items():

@@ -3,33 +3,36 @@
 import itertools
 import logging
 import os
-import shutil
 import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
 import dask.config
 import psutil
-from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, Nanny, Scheduler, SpecCluster, Worker, get_worker, wait
 from distributed.security import Security
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
+from m4c.pipeline.base.device import usable_cores, usable_gpus
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import file_sha256, fingerprint
-from m4c.pipeline.extraction.worker import Context, Job
+from m4c.pipeline.base.process import tune_process
+from m4c.pipeline.extraction.worker import Context, Job, Place
 from m4c.pipeline.settings import RunSettings
+from m4c.pipeline.stages.recipes import uses_torch
+from m4c.pipeline.store.records import Stage
 
 LIGHT_WORKER, HEAVY_WORKER = 1 << 30, 3 << 30  # bytes allowed for a worker without torch, and for one with it
 CONNECT_SECONDS = 15
 PATIENCE = 10  # seconds without a result before the workers are looked at
+DASK_SETS = ("PYTHONHASHSEED", "__DASK_PARENT_PID")  # in the environment, beside what its config lists
 LOCAL = {
     "distributed.scheduler.allowed-failures": 0,  # we retry in our own way, to find the image at fault
     "distributed.worker.profile.enabled": False,
@@ -43,22 +46,25 @@ LOCAL = {
 class Cluster:
     """Lives until `stack` closes."""
 
-    def __init__(self, run: RunSettings, context: Context, jobs: Sequence[Job], stack: ExitStack) -> None:
+    def __init__(
+        self, run: RunSettings, context: Context, stages: Sequence[Stage], jobs: Sequence[Job], stack: ExitStack
+    ) -> None:
         self.context, self.remote = context, bool(run.scheduler)
-        self.gpus, self.threads = 0, 0  # 0 threads: as many as the worker was started with
+        self.devices, self.threads = [run.device], 0  # 0 threads: as many as the worker was started with
+        self.exit_codes: list[int] = []  # of the local workers that have ended
         self.checks = (code_version(), _paths(context, jobs))
-        self.client = self._connect(run.scheduler, stack) if self.remote else self._start(run, jobs, stack)
+        self.client = self._connect(run.scheduler, stack) if self.remote else self._start(run, stages, len(jobs), stack)
         self.size = max(1, len(self._workers()))
 
-    def map(self, function: Callable[..., Any], batches: Sequence[Any], alone: bool = False) -> Iterator[tuple]:
+    def map(self, function: Callable[..., Any], batches: Sequence[Any]) -> Iterator[tuple]:
         """Yields each batch and `function`'s result for it, which is None if its worker died."""
         waiting, stalled = iter(batches), 0
         running: dict[Future, Any] = {}
         looked = time.monotonic()
         while True:
             # Few at a time, because a worker that dies takes its whole queue with it.
-            for batch in itertools.islice(waiting, max(0, (1 if alone else 2 * self.size) - len(running))):
-                call = _Call(function, self.context, batch, self.checks, self.gpus, self.threads)
+            for batch in itertools.islice(waiting, max(0, 2 * self.size - len(running))):
+                call = _Call(function, self.context, batch, self.checks, self.devices, self.threads)
                 running[self.client.submit(call, key=f"extract-{os.urandom(8).hex()}")] = batch
             if not running:
                 return
@@ -75,6 +81,13 @@ class Cluster:
                 yield batch, result
             if time.monotonic() - looked > PATIENCE:
                 stalled, looked = self._look(stalled), time.monotonic()
+
+    def was_killed(self, number: int) -> bool:
+        """Whether the worker that ended after `number` others was killed from outside, as for lack of memory."""
+        deadline = time.monotonic() + PATIENCE  # the scheduler may notice before the worker's nanny does
+        while not self.remote and len(self.exit_codes) <= number and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return -signal.SIGKILL in self.exit_codes[number:]
 
     def _look(self, stalled: int) -> int:
         """Follow a cluster that grows, and do not wait for ever on one that is stuck."""
@@ -95,21 +108,21 @@ class Cluster:
     def _workers(self) -> list[dict[str, Any]]:
         return list(self.client.sync(self.client.scheduler.identity)["workers"].values())
 
-    def _start(self, run: RunSettings, jobs: Sequence[Job], stack: ExitStack) -> Client:
-        stages = {stage for job in jobs for stage in job.stages}
-        heavy = not jobs or "regions" in stages
-        heavy |= "ocr" in stages and self.context.recipes["ocr"].settings.get("engine") == "easy"
-        self.gpus = count_gpus(run.device) if heavy else 0
+    def _start(self, run: RunSettings, stages: Sequence[Stage], images: int, stack: ExitStack) -> Client:
+        heavy = any(uses_torch(stage, self.context.recipes[stage]) for stage in stages)
+        gpus, cores = usable_gpus(run.device) if heavy else [], usable_cores()
         memory = min(psutil.virtual_memory().available, MEMORY_LIMIT)
-        count = run.workers or worker_count(CPU_COUNT, memory, self.gpus, heavy, len(jobs))
-        count = max(1, min(count, len(jobs)))
-        self.threads = max(1, CPU_COUNT // count) if self.gpus else 1
+        count = max(1, min(run.workers or worker_count(cores, memory, len(gpus), heavy, images), images))
+        self.devices = [f"cuda:{gpu}" for gpu in gpus] or ["cpu" if heavy else run.device]
+        self.threads = max(1, cores // count) if gpus else 1
 
+        stack.enter_context(_restoring([*dask.config.get("distributed.nanny.pre-spawn-environ"), *DASK_SETS]))
         stack.enter_context(dask.config.set(LOCAL))
         stack.enter_context(dask.config.set(temporary_directory=stack.enter_context(tempfile.TemporaryDirectory())))
         security = Security.temporary()  # else any user of this machine could send the workers code
         place = {"host": "127.0.0.1", "protocol": "tls://", "security": security, "dashboard": False}
         worker = {"nthreads": 1, "memory_limit": 0, "worker_class": _Worker, "silence_logs": logging.CRITICAL}
+        worker["exit_codes"] = self.exit_codes
         resource_tracker.ensure_running()  # it would unblock the signal
         # Workers inherit this mask, so that Ctrl-C reaches only this process, which then stops them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -148,12 +161,15 @@ def worker_count(cores: int, memory: int, gpus: int, heavy: bool, images: int) -
     return max(1, min(gpus or cores, fit, images // (3 if heavy else 10)))
 
 
-def count_gpus(device: str) -> int:
-    if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
-        return 0  # without the seconds that importing torch takes
-    import torch
-
-    return 1 if ":" in device else torch.cuda.device_count()
+@contextmanager
+def _restoring(names: Sequence[str]) -> Iterator[None]:
+    """dask sets its workers' environment, such as OMP_NUM_THREADS, by changing this process's."""
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
 def code_version() -> str:
@@ -187,13 +203,15 @@ class _Call:
         self.arguments = arguments
 
     def __call__(self) -> Any:
-        function, context, batch, checks, gpus, threads = self.arguments
+        function, context, batch, checks, devices, threads = self.arguments
         worker = get_worker()
         if context.marker not in _checked:  # workers may join at any time
             check_worker(*checks)
+            tune_process()
             _checked.add(context.marker)
-        device = f"cuda:{worker.name % gpus}" if gpus and ":" not in context.device else context.device
-        return function(context, batch, device, threads or worker.state.nthreads)
+        os.environ["M4C_CACHE"] = str(context.cache)
+        device = devices[worker.name % len(devices)] if len(devices) > 1 else devices[0]  # ours are named by number
+        return function(context, batch, Place(device, threads or worker.state.nthreads, own_process=True))
 
 
 _checked: set[Path] = set()
@@ -216,6 +234,14 @@ class _Worker(_NoWebServer, Worker):
 
 
 class _Nanny(Nanny):
+    def __init__(self, *arguments: Any, exit_codes: list[int], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.exit_codes = exit_codes
+
+    def _on_worker_exit_sync(self, exitcode: int) -> None:
+        self.exit_codes.append(exitcode)
+        super()._on_worker_exit_sync(exitcode)
+
     async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
         """Do not wait for the batch in hand, or for torch to unload: every write is safe to cut short."""
         if self.process and self.process.process:

@@ -1,9 +1,12 @@
 """What `extract` is asked about: each image's file, content hash, rotation and imported words."""
 
-import time
-from collections.abc import Collection, Sequence
+import errno
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,93 +14,133 @@ import orjson
 from tqdm import tqdm
 
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.files import cache_dir, file_sha256, fingerprint, write_json
+from m4c.pipeline.base.files import remembering
 from m4c.pipeline.formats.imported_ocr import ImportedRow, read_ocr
+from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.stages.images import SUFFIXES, find_images
+from m4c.pipeline.store.keys import HASH_LENGTH, ResultKey
+from m4c.pipeline.store.manifest import Manifest
+from m4c.pipeline.store.records import Stage
+
+# Errors that are a file's own, and will be there tomorrow. Any other, such as a network disk's, may pass.
+FILE_FAULTS = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.ELOOP, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+NO_ROW = "it has no row in the imported OCR"
 
 
 class Source(NamedTuple):
     path: Path | None = None  # absolute
-    digest: str = ""  # of the file's content; empty without a file
+    image_hash: str = ""  # empty without a file
     degrees: int = 0
     row: ImportedRow | None = None
     row_digest: str = ""
 
+    def key(self, stage: Stage, ocr_digest: str = "") -> str:
+        """Of its result in a stage. `ocr_digest` is the hash of its stored OCR, on which the later stages build."""
+        return str(ResultKey(self.image_hash, self.degrees, self.row_digest if stage == "ocr" else ocr_digest))
 
-def image_digest(path: Path) -> str:
-    return file_sha256(path)[:32]
+
+@dataclass(frozen=True)
+class Inputs:
+    sources: dict[str, Source]  # by name
+    failures: dict[str, str] = field(default_factory=dict)  # the reason for each image that cannot be a source
+    skipped: Counter[str] = field(default_factory=Counter)  # the folder's other files, by type
 
 
 def gather(
     images: Path | None, ocr_from: Sequence[Path], names: Collection[str] | None, rotations: Path | None
-) -> tuple[dict[str, Source], dict[str, str]]:
-    """The sources by name, and the reason for each image that cannot be one."""
+) -> Inputs:
     rows = read_ocr(ocr_from)
     if images is None:
         wanted = sorted(rows if names is None else set(names))
-        lacking = {name: "it has no row in the imported OCR" for name in wanted if name not in rows}
-        return {name: _with_row(Source(), rows[name]) for name in wanted if name in rows}, lacking
+        sources = {name: Source(row=rows[name], row_digest=rows[name].digest) for name in wanted if name in rows}
+        return Inputs(sources, {name: NO_ROW for name in wanted if name not in rows})
 
-    files = find_images(images.absolute())
-    if not files:
-        raise UserError(f"There are no images ({' '.join(SUFFIXES)}) in {images}. Is it the right folder, and mounted?")
-    if rows and (extra := rows.keys() - files.keys()):
-        if len(extra) == len(rows):
-            raise UserError(
-                f"The imported OCR names images such as {min(extra)}, but {images} holds such as {min(files)}. "
-                "An image's name is its path below --images."
-            )
-        say(f"Left out {len(extra)} rows of the imported OCR whose images are not in {images}, such as {min(extra)}.")
+    skipped = Counter[str]()
+    if not (files := find_images(images.absolute(), skipped)):
+        others = ", ".join(f"{count} {kind}" for kind, count in skipped.most_common())
+        instead = f", only other files: {others}" if others else ""
+        raise UserError(
+            f"There are no images ({' '.join(SUFFIXES)}) in {images}{instead}. Is it the right folder, and mounted?"
+        )
+    rows = _rows_by_file(rows, files, images)
     wanted = list(files) if names is None else sorted(set(names))
-    failures = {name: "it has no row in the imported OCR" for name in wanted if ocr_from and name not in rows}
+    failures = {name: NO_ROW for name in wanted if name not in rows} if ocr_from else {}
     failures |= {name: "it is not in the folder of images" for name in wanted if name not in files}
-    digests = _digests(images, {name: files[name] for name in wanted if name not in failures}, failures)
-    turns = _read_rotations(rotations) if rotations else {}
-    sources = {name: Source(files[name], digest, turns.get(name, 0)) for name, digest in digests.items()}
-    return {name: _with_row(source, rows.get(name)) for name, source in sources.items()}, failures
+    hashes = _hashes(images, {name: files[name] for name in wanted if name not in failures}, failures)
+    turns = _read_rotations(rotations, files, images) if rotations else {}
+    sources = {
+        name: Source(files[name], image_hash, turns.get(name, 0), row := rows.get(name), row.digest if row else "")
+        for name, image_hash in hashes.items()
+    }
+    return Inputs(sources, failures, skipped if names is None else Counter())
 
 
-def _with_row(source: Source, row: ImportedRow | None) -> Source:
-    return Source(source.path, source.digest, source.degrees, row, row.digest) if row else source
+def follow(ocr: Manifest, images: Path | None, names: Collection[str] | None, rotations: Path | None) -> Inputs:
+    """The sources of a later stage are the images that the store's OCR was read from."""
+    keys = {name: ResultKey.parse(key) for name, key in ocr.images.items()}
+    if images is None:
+        return Inputs({name: Source(None, key.image, key.degrees) for name, key in keys.items()})
+    sources = gather(images, [], names, rotations).sources
+    for name in sorted((sources.keys() | keys.keys()) - ocr.failures.keys()):
+        source, key = sources.get(name), keys.get(name)
+        if not (source and key and (source.image_hash, source.degrees) == (key.image, key.degrees)):
+            raise UserError(
+                f"The store's OCR was not read from the images now in {images}: {name} is new, gone, turned or "
+                "changed. Run `extract --only ocr` first, or leave out --only."
+            )
+    return Inputs({name: sources[name] for name in keys})
 
 
-def _read_rotations(path: Path) -> dict[str, int]:
+def _rows_by_file(rows: dict[str, ImportedRow], files: Mapping[str, Path], images: Path) -> dict[str, ImportedRow]:
+    """The rows under the names that their images have in the folder."""
+    if rows.keys() <= files.keys():
+        return rows
+    matches, renamed = match_names(rows, files, images), dict[str, ImportedRow]()
+    if not matches.found:
+        raise UserError(
+            f"The imported OCR names no image that is in {images}: {matches.describe_missing()}. "
+            "An image's name is its path below --images."
+        )
+    if matches.missing:
+        count = len(matches.missing)
+        say(
+            f"Left out {count} rows of the imported OCR whose images are not in {images}: {matches.describe_missing()}."
+        )
+    for given, name in matches.found.items():
+        if renamed.setdefault(name, rows[given]).digest != rows[given].digest:
+            raise UserError(f"The imported OCR has two different rows for {name}, one of them as {given}. Keep one.")
+    return renamed
+
+
+def _read_rotations(path: Path, files: Mapping[str, Path], images: Path) -> dict[str, int]:
     with suppress(ValueError, TypeError, AttributeError):
         turns = {name: float(degrees) for name, degrees in orjson.loads(path.read_text("utf-8-sig")).items()}
         if all(degrees % 90 == 0 for degrees in turns.values()):
-            return {name: int(degrees) % 360 for name, degrees in turns.items()}
+            return {name: int(turns[given]) % 360 for given, name in match_names(turns, files, images).found.items()}
     raise UserError(f'{path} must be a JSON object of names and multiples of 90 degrees, such as {{"a.jpg": 270}}.')
 
 
-def _digests(folder: Path, files: dict[str, Path], failures: dict[str, str]) -> dict[str, str]:
+def _hashes(folder: Path, files: dict[str, Path], failures: dict[str, str]) -> dict[str, str]:
     """Reads only the files that were touched since the last run on this folder."""
-    note = cache_dir() / "hashes" / f"{fingerprint(bytes(folder.resolve()).hex())}.json"
-    known: dict[str, list[str]] = {}  # name -> [state, digest]
-    with suppress(OSError, ValueError):
-        known = orjson.loads(note.read_bytes())
-    digests, touched = {}, {}
-    settled = time.time() - 2  # on a coarse clock, a newer file could change again and keep its times
-    for name, path in files.items():
-        try:
-            stat = path.stat()
-        except OSError as error:
-            failures[name] = str(error.strerror)
-            continue
-        state = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        if name in known and known[name][0] == state:
-            digests[name] = known[name][1]
-        else:
-            touched[name] = state if stat.st_ctime < settled or stat.st_ctime_ns % 10**9 else ""
 
     def read(name: str) -> None:
         try:
-            digests[name] = image_digest(files[name])
-            known[name] = [touched[name], digests[name]]
+            hashes[name] = memo.sha256(name, files[name])[:HASH_LENGTH]
         except OSError as error:
+            if error.errno not in FILE_FAULTS:
+                raise UserError(
+                    f"Cannot read {files[name]}: {error.strerror}. Check its disk, and run again."
+                ) from None
             failures[name] = str(error.strerror)
 
-    if touched:
+    with remembering(os.path.realpath(folder)) as memo:
+        hashes = dict.fromkeys(files, "")
+        for name, path in files.items():
+            try:  # noqa: SIM105 (`suppress` is slow for so many)
+                hashes[name] = memo.recall(name, os.stat(path))[:HASH_LENGTH]
+            except OSError:
+                pass  # `read` will meet it again
+        touched = [name for name, known in hashes.items() if not known]
         with ThreadPoolExecutor(4) as pool:
             list(tqdm(pool.map(read, touched), "Hashing", len(touched), leave=False, unit=" images", delay=2))
-        write_json(note, known)
-    return {name: digests[name] for name in files if name in digests}
+    return {name: image_hash for name, image_hash in hashes.items() if image_hash}

@@ -1,35 +1,30 @@
 """What a worker does: compute a batch of images, put the results in the cache, and report where they are."""
 
-import os
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import fingerprint
-from m4c.pipeline.base.memory import keep_freed_memory
-from m4c.pipeline.cache.results import save
-from m4c.pipeline.extraction.inputs import Source, image_digest
-from m4c.pipeline.stages.extractor import Extractor, Photo
+from m4c.pipeline.cache.results import save, save_artefacts, stage_fingerprint
+from m4c.pipeline.extraction.demands import DEMANDS
+from m4c.pipeline.extraction.inputs import FILE_FAULTS, Source
+from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.stages.images import UnreadableImage
-from m4c.pipeline.stages.recipes import differences, is_imported, recipe_for, settings_for
+from m4c.pipeline.stages.pages import Document
+from m4c.pipeline.stages.recipes import recipe_for, settings_for
 from m4c.pipeline.store.codec import decode, encode
-from m4c.pipeline.store.manifest import FC7
+from m4c.pipeline.store.keys import image_hash
 from m4c.pipeline.store.records import Ocr, Recipe, Stage
 from m4c.pipeline.store.shards import Contents, Shard, open_shard, value_digest
-from m4c.pipeline.store.writer import encode_fc7
 
 SAVE_SECONDS = 30  # the most work that a killed worker loses, beside the image in hand
-
-
-def result_key(stage: Stage, source: Source, ocr_digest: str = "") -> str:
-    """Names a result among those of one fingerprint. Every stage's keys start alike, and so sort alike."""
-    if stage == "ocr":
-        return f"{source.digest}-{source.degrees}-{source.row_digest}"
-    return f"{source.digest}-{source.degrees}-{ocr_digest}"
+# These come from what a stage was given. Any other error, such as torch's RuntimeError, may be the machine's.
+IMAGE_FAULTS = (UserError, ValueError, LookupError, ArithmeticError)
 
 
 class Job(NamedTuple):
@@ -40,7 +35,7 @@ class Job(NamedTuple):
 
     @property
     def decodes(self) -> bool:
-        return self.source.path is not None and self.stages != ("words",)
+        return self.source.path is not None and any(DEMANDS[stage].reads_image for stage in self.stages)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,23 +49,43 @@ class Context:
     device: str
 
 
+class Place(NamedTuple):
+    """Where a batch runs."""
+
+    device: str
+    threads: int
+    own_process: bool  # else it is the caller's, whose settings must stay as they are
+
+
+class Failure(NamedTuple):
+    stage: Stage
+    name: str
+    reason: str
+
+
 @dataclass
 class Outcome:
     shards: list[tuple[Stage, str, Contents]] = field(default_factory=list)
-    failures: list[tuple[Stage, str, str]] = field(default_factory=list)  # stage, name, reason
+    failures: list[Failure] = field(default_factory=list)  # which are the images' own
+    errors: list[Failure] = field(default_factory=list)  # which may pass
+
+    def note(self, stage: Stage, name: str, error: Exception) -> None:
+        if isinstance(error, UnreadableImage):
+            self.failures.append(Failure(stage, name, f"unreadable: {error.reason}"))
+        elif isinstance(error, IMAGE_FAULTS):
+            reason = str(error) if isinstance(error, UserError) else f"{stage} failed: {error!r}"
+            self.failures.append(Failure(stage, name, reason))
+        else:
+            self.errors.append(Failure(stage, name, f"{type(error).__name__}: {error}".strip().rstrip(".:")))
 
 
-def work(context: Context, jobs: Sequence[Job], device: str, threads: int) -> Outcome:
-    """With no jobs, only load the detector and save its fc7."""
-    keep_freed_memory()
+def work(context: Context, jobs: Sequence[Job], place: Place) -> Outcome:
     with _lock:  # a dask worker may have several threads, but has one set of models
-        extractor, outcome = _extractor(context, device, threads), Outcome()
+        extractor, outcome = _extractor(context, place), Outcome()
         done: dict[Stage, dict[str, bytes]] = {stage: {} for stage in context.recipes}
-        if not jobs:
-            done["regions"][FC7] = encode_fc7(extractor.engine("regions").fc7())
         saved = time.monotonic()
         for job in jobs:
-            _compute(job, extractor, done, outcome)
+            _compute(job, extractor, place, done, outcome)
             if time.monotonic() - saved > SAVE_SECONDS:
                 _save(context, done, outcome)
                 saved = time.monotonic()
@@ -78,11 +93,13 @@ def work(context: Context, jobs: Sequence[Job], device: str, threads: int) -> Ou
         return outcome
 
 
-def load_models(context: Context, stages: Sequence[Stage], device: str, threads: int) -> bool:
+def load_models(context: Context, stages: Sequence[Stage], place: Place) -> bool:
+    """Also saves their artefacts."""
     with _lock:
         for stage in stages:
-            if not is_imported(context.recipes[stage]):
-                _extractor(context, device, threads).engine(stage)
+            if not context.recipes[stage].imported:
+                engine = _engine(_extractor(context, place), stage, place)
+                save_artefacts(context.folders[stage], engine.artefacts() if hasattr(engine, "artefacts") else {})
     return True
 
 
@@ -90,41 +107,68 @@ def forget_models() -> None:
     _loaded.clear()
 
 
-def _compute(job: Job, extractor: Extractor, done: dict[Stage, dict[str, bytes]], outcome: Outcome) -> None:
+def _compute(
+    job: Job, extractor: Extractor, place: Place, done: dict[Stage, dict[str, bytes]], outcome: Outcome
+) -> None:
     source = job.source
-    photo = Photo(source.path, source.degrees) if source.path and job.decodes else None
-    if photo and (reason := _check(photo, source)):
-        outcome.failures.append((job.stages[0], job.name, reason))
-        return
-    stored = _read(*job.ocr) if job.ocr else None
-    for stage in job.stages:
-        if stage == "ocr" and source.row:
-            value = encode(vars(source.row.to_ocr(photo.open()[1] if photo else None)))
-        else:
-            extractor.engine(stage)  # a model that does not load is no fault of this image
-            try:
-                value = extractor.compute(stage, photo, Ocr(**decode(stored)) if stored else None)
-            except Exception as error:
-                reason = str(error) if isinstance(error, UserError) else f"{stage} failed: {error!r}"
-                outcome.failures.append((stage, job.name, reason))
-                if stage == "ocr":
-                    return
-                continue  # `words` does not need `regions`
-        done[stage][result_key(stage, source, value_digest(stored) if stored else "")] = value
-        if stage == "ocr":
-            stored = memoryview(value)
-
-
-def _check(photo: Photo, source: Source) -> str:
-    """Why the image cannot be used, if so."""
-    assert source.path is not None
     try:
-        photo.open()
-        return "" if image_digest(source.path) == source.digest else "it changed during the run"
-    except UnreadableImage as error:
-        return f"unreadable: {error.reason}"
+        document = _open(source) if job.decodes else None
+    except Exception as error:
+        return outcome.note(job.stages[0], job.name, error)
+    ocr = _read(*job.ocr) if job.ocr else None
+    for stage in job.stages:
+        row = source.row if stage == "ocr" else None
+        if not row:
+            _engine(extractor, stage, place)  # a model that does not load is no fault of this image
+        try:
+            if row:
+                value = encode(vars(row.to_ocr(document.open()[1] if document else None)))
+            else:
+                value = extractor.compute(stage, document, Ocr(**decode(ocr)) if ocr else None)
+        except Exception as error:
+            outcome.note(stage, job.name, error)
+            if stage == "ocr":  # no other stage builds on another
+                return
+        else:
+            done[stage][source.key(stage, value_digest(ocr) if ocr else "")] = value
+            ocr = memoryview(value) if stage == "ocr" else ocr
+
+
+def _open(source: Source) -> Document:
+    assert source.path is not None
+    document = Document(source.path, source.degrees)
+    try:
+        try:
+            document.open()
+        finally:  # a disk's error, or a file that is still being copied, is no sign of a bad image
+            if image_hash(source.path) != source.image_hash:
+                raise RuntimeError("the file changed during the run")
     except OSError as error:
-        return f"unreadable: {error.strerror}"
+        if error.errno in FILE_FAULTS:
+            raise UnreadableImage(source.path, str(error.strerror)) from None
+        raise
+    return document
+
+
+def _engine(extractor: Extractor, stage: Stage, place: Place) -> Any:
+    try:
+        engine = extractor.engine(stage)
+    except (RuntimeError, MemoryError) as error:
+        raise UserError(
+            f"Cannot load the model of `{stage}`: {type(error).__name__}: {error}\nIf memory is short, free some, use "
+            "fewer --workers, or set run.device=cpu. Then run again: finished work is kept."
+        ) from error
+    if place.own_process:
+        _set_threads(place.threads)
+    return engine
+
+
+def _set_threads(count: int) -> None:
+    """Loading an engine has imported those of these libraries that it uses."""
+    if (torch := sys.modules.get("torch")) and torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+    if (cv2 := sys.modules.get("cv2")) and cv2.getNumThreads() != count:
+        cv2.setNumThreads(count)
 
 
 def _read(path: Path, key: str) -> memoryview:
@@ -142,20 +186,28 @@ def _save(context: Context, done: dict[Stage, dict[str, bytes]], outcome: Outcom
             values.clear()
 
 
-def _extractor(context: Context, device: str, threads: int) -> Extractor:
-    os.environ["M4C_CACHE"] = str(context.cache)
-    key = fingerprint([list(map(vars, context.recipes.values())), str(context.cache), device, threads])
+def _extractor(context: Context, place: Place) -> Extractor:
+    key = fingerprint(
+        [list(map(vars, context.recipes.values())), list(map(str, context.folders.values())), list(place)]
+    )
     if key not in _loaded:
-        settings = settings_for(context.recipes)
-        for stage, recipe in context.recipes.items():
-            if not is_imported(recipe) and (changes := differences(recipe, recipe_for(stage, settings))):
-                raise UserError(
-                    f"A worker's `{stage}` is not what this run began with: {changes}. "
-                    "Give every machine the same packages and weights, and run again."
-                )
+        _check_recipes(context)
         _loaded.clear()
-        _loaded[key] = Extractor(context.recipes, device, threads)
+        _loaded[key] = Extractor(context.recipes, place.device, place.threads)
     return _loaded[key]
+
+
+def _check_recipes(context: Context) -> None:
+    """Results must not be filed under a fingerprint that is not theirs."""
+    settings = settings_for(context.recipes)
+    for stage, recipe in context.recipes.items():
+        now = recipe if recipe.imported else recipe_for(stage, settings)
+        if not context.folders[stage].name.endswith(stage_fingerprint(stage, now)):
+            changes = recipe.differences(now) or "its code differs"
+            raise UserError(
+                f"A worker's `{stage}` is not what this run began with: {changes}. "
+                "Give every machine the same packages, weights and code, and run again."
+            )
 
 
 _lock = threading.Lock()

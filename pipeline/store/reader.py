@@ -1,26 +1,29 @@
 """Reads a store."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.files import fingerprint
+from m4c.pipeline.base.files import fingerprint, results_folder
 from m4c.pipeline.store.codec import PARTS, decode
 from m4c.pipeline.store.keys import ResultKey
-from m4c.pipeline.store.manifest import FC7, MANIFEST, Manifest, read_manifest
+from m4c.pipeline.store.manifest import MANIFEST, Manifest, read_manifest
 from m4c.pipeline.store.records import STAGES, Recipe, Record, Stage
+from m4c.pipeline.store.retired import RETIRED, keep_shards_for
 from m4c.pipeline.store.shards import Shard, is_intact, open_shard, shard_path
 
 
 class Store:
-    """The records of a set of images. It opens shards when they are first read, and survives fork and pickling."""
+    """The records of a set of images, as they were when it was opened. It survives fork and pickling."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._root = self.path.absolute()
+        keep_shards_for(self, self._root)
         found = {stage: read_manifest(self.path / stage / MANIFEST) for stage in STAGES}
         self.manifests: dict[Stage, Manifest] = {stage: one for stage, one in found.items() if one and one.recipe}
         if not self.manifests:
@@ -47,6 +50,10 @@ class Store:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_shards": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        keep_shards_for(self, self._root)
+
     def fingerprint(self, stages: Iterable[Stage]) -> str:
         """Changes when these stages' records do, or the set of readable images. Absent stages add nothing."""
         digests = {stage: self.manifests[stage].digest for stage in stages if stage in self.manifests}
@@ -59,7 +66,8 @@ class Store:
         parts = {}
         for stage in self.stages if stages is None else stages:
             if manifest := self.manifests.get(stage):
-                parts[stage] = PARTS[stage](**self._fields(stage, manifest.images[name]))
+                key = manifest.images[name]
+                parts[stage] = PARTS[stage](**decode(self._shard(stage, manifest.places[key]).get(key)))
         return Record(**parts)
 
     def content_id(self, name: str) -> str:
@@ -76,24 +84,31 @@ class Store:
         """How far the image was turned, counter-clockwise, before it was read."""
         return ResultKey.parse(self._images[name]).degrees
 
-    def fc7(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The weight and bias of the detector's layer after the stored appearance, if it has one."""
-        if "regions" not in self.manifests or FC7 not in self.manifests["regions"].places:
-            return None
-        fields = self._fields("regions", FC7)
-        return (fields["weight"].copy(), fields["bias"].copy()) if fields else None
+    def artefacts(self, stage: Stage) -> dict[str, dict[str, np.ndarray]]:
+        """Arrays that belong to the stage and to no image. In `regions`, `fc7` is an R-CNN's `weight` and `bias`."""
+        places = self.manifests[stage].artefacts if stage in self.manifests else {}
+        found = {name: decode(self._shard(stage, checksum).get(name)) for name, checksum in places.items()}
+        return {name: {key: array.copy() for key, array in arrays.items()} for name, arrays in found.items() if arrays}
 
-    def _fields(self, stage: Stage, key: str) -> dict[str, Any]:
-        checksum = self.manifests[stage].places[key]
-        shard = self._shards.get(checksum)
-        if shard is None:
-            path = shard_path(self._root / stage, checksum)
-            if not is_intact(path, checksum):
-                raise UserError(
-                    f"The shard {path} is damaged or missing. Run `m4c extract` on this store again to repair it "
-                    f"(under DVC: `dvc repro --force --single-item {stage}`)."
-                )
-            shard = open_shard(path)
-            if shard.keepable:
-                self._shards[checksum] = shard
-        return decode(shard.get(key))
+    def fc7(self) -> tuple[np.ndarray, np.ndarray] | None:
+        layer = self.artefacts("regions").get("fc7")
+        return (layer["weight"], layer["bias"]) if layer else None
+
+    def _shard(self, stage: Stage, checksum: str) -> Shard:
+        shard = self._shards.get(checksum) or self._open(stage, checksum)
+        if shard.keepable:
+            self._shards[checksum] = shard
+        return shard
+
+    def _open(self, stage: Stage, checksum: str) -> Shard:
+        """If `extract` or DVC has rewritten the store since it was opened, the shard may be in two other places."""
+        folders = (self._root / stage, self._root / RETIRED, results_folder(stage, self.manifests[stage].fingerprint))
+        for folder in folders:
+            with suppress(FileNotFoundError):  # a writer has just moved it
+                if is_intact(path := shard_path(folder, checksum), checksum):
+                    return open_shard(path)
+        raise UserError(
+            f"The shard {shard_path(folders[0], checksum)} is damaged or missing. Run `m4c extract` on this store "
+            f"again to repair it (under DVC: `dvc repro --force --single-item {stage}`). If the store was rewritten "
+            "while this command ran, just run the command again."
+        )

@@ -4,22 +4,23 @@ import errno
 import hashlib
 import mmap
 import os
+import re
 import resource
 import shutil
 import threading
 import uuid
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import lmdb
 import numpy as np
 
-from m4c.pipeline.base.files import cache_dir, file_sha256, writing
+from m4c.pipeline.base.files import file_sha256, remembering, writing
 from m4c.pipeline.store.pages import Pages
 
 Contents = dict[str, str]  # each key of a shard -> a short hash of its value
+SHARD_NAME = re.compile(r"[0-9a-f]{32}\.lmdb")
 MOST_OPEN = 30_000  # Linux allows a process 65,530 memory maps
 LARGE = 1 << 15  # values of this size are not worth copying
 
@@ -41,7 +42,7 @@ def write_shard(folder: Path, values: Mapping[str, bytes | memoryview]) -> tuple
             for key in sorted(values):
                 transaction.put(key.encode(), values[key], append=True)  # which fills its pages
                 contents[key] = value_digest(values[key])
-        checksum = _checksum(temporary)
+        checksum = file_sha256(temporary)[:32]
         path = shard_path(folder, checksum)
         if not is_intact(path, checksum):  # else stores may be linked to the one that is there
             temporary.replace(path)
@@ -70,41 +71,26 @@ def link_shard(source: Path, target: Path, checksum: str) -> None:
 def is_intact(path: Path, checksum: str, *, reread: bool = False) -> bool:
     """LMDB trusts its file and may crash on a damaged one, so ask this first. Reads a file once for each change."""
     try:
-        note, state = _note(path, checksum)
-        with suppress(OSError):
-            if not reread and note.read_bytes() == state:
-                return True
-        intact = _checksum(path) == checksum
+        with remembering(checksum) as memo:  # by inode, since making one link touches all of them
+            return memo.sha256(str(path.stat().st_ino), path, reread=reread).startswith(checksum)
     except FileNotFoundError:
         return False
-    with suppress(OSError):  # the cache may be read-only; the note only saves time
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_bytes(state if intact else b"")
-    return intact
-
-
-def _checksum(path: Path) -> str:
-    return file_sha256(path)[:32]
-
-
-def _note(path: Path, checksum: str) -> tuple[Path, bytes]:
-    stat = path.stat()
-    state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    return cache_dir() / "hashes" / f"{checksum}-{stat.st_ino}", state.encode()
 
 
 def _remember(path: Path, checksum: str) -> None:
-    note, state = _note(path, checksum)
-    with suppress(OSError):
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_bytes(state)
+    stat = path.stat()
+    with remembering(checksum) as memo:
+        memo.note(str(stat.st_ino), stat, checksum)
 
 
 class Shard:
     """An open shard, from `open_shard`. It closes when neither a caller nor an array refers to it."""
 
     def __init__(self, path: Path) -> None:
-        self._database = lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
+        try:
+            self._database = lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
+        except lmdb.Error as error:
+            raise OSError(errno.EIO if path.exists() else errno.ENOENT, str(error)) from None
         self._transaction = self._database.begin(buffers=True)
         self.keepable = _room_for_another()  # if not, drop it after use: the open-file limit is near
         self._pages = Pages(self._database)
@@ -144,10 +130,6 @@ def open_shard(path: Path) -> Shard:
 
 
 def _room_for_another() -> bool:
-    """Shards may take half of the open-file limit, which is first raised as far as it goes."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if len(_open) >= soft // 2 and soft != hard:
-        with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (2 * soft if hard < 0 else min(2 * soft, hard), hard))
-        soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return len(_open) < min(soft // 2, MOST_OPEN)
+    """Shards may take half of the open-file limit."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return len(_open) < (MOST_OPEN if limit == resource.RLIM_INFINITY else min(limit // 2, MOST_OPEN))

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import writing
 from m4c.pipeline.base.locks import locked
+from m4c.pipeline.store.artefacts import Artefacts, write_artefacts
 from m4c.pipeline.store.codec import encode
-from m4c.pipeline.store.manifest import FC7, MANIFEST, DamagedManifest, Manifest, read_manifest
+from m4c.pipeline.store.manifest import MANIFEST, DamagedManifest, Manifest, read_manifest
 from m4c.pipeline.store.records import STAGES, Recipe, Record, Stage
-from m4c.pipeline.store.shards import Contents, shard_path, write_shard
+from m4c.pipeline.store.retired import retire
+from m4c.pipeline.store.shards import SHARD_NAME, Contents, shard_path, write_shard
 
-OURS = re.compile(r"[0-9a-f]{32}\.lmdb|\.(shard|manifest\.json|[0-9a-f]{32}\.lmdb)\.[0-9a-f]{8}\.tmp")
+LEFTOVER = re.compile(r"\.(shard|manifest\.json|[0-9a-f]{32}\.lmdb)\.[0-9a-f]{8}\.tmp")  # of a writer that was killed
 SHARD_BYTES = 32 << 20
 
 
@@ -25,10 +25,12 @@ def write_store(
     records: Iterable[tuple[str, Record]],
     recipes: dict[Stage, Recipe],
     *,
-    fc7: tuple[np.ndarray, np.ndarray] | None = None,
+    artefacts: dict[Stage, Artefacts] | None = None,
     failures: dict[str, str] | None = None,
+    fc7: tuple | None = None,
 ) -> None:
     """Make `path` a store of ready-made records, each with the stages in `recipes`. Holds one shard in memory."""
+    artefacts = {"regions": {"fc7": {"weight": fc7[0], "bias": fc7[1]}}} if fc7 else artefacts
     with changing(path):
         streams = {stage: _Stream(path / stage) for stage in STAGES if stage in recipes}
         images: dict[str, str] = {}
@@ -41,9 +43,6 @@ def write_store(
                     stream.add(images[name], encode(vars(getattr(record, stage))))
                 except ValueError as error:
                     raise UserError(f"Cannot store {name}: {error}. Correct or remove that image.") from None
-        if fc7 is not None:
-            streams["regions"].flush()
-            streams["regions"].add(FC7, encode_fc7(fc7))
         manifests = dict.fromkeys(STAGES, Manifest())
         for stage, stream in streams.items():
             stream.flush()
@@ -52,13 +51,10 @@ def write_store(
                 after=manifests["ocr"].digest,
                 images=images,
                 shards=stream.shards,
+                artefacts=write_artefacts(path / stage, (artefacts or {}).get(stage, {})),
                 failures=failures or {},
             )
         publish(path, manifests)
-
-
-def encode_fc7(fc7: tuple[np.ndarray, np.ndarray] | None) -> bytes:
-    return encode({} if fc7 is None else {"weight": fc7[0], "bias": fc7[1]})
 
 
 class _Stream:
@@ -107,7 +103,7 @@ def _existing(folder: Path) -> Manifest | None:
     try:
         return read_manifest(folder / MANIFEST)
     except DamagedManifest:
-        if not any(OURS.fullmatch(file.name) for file in folder.iterdir()):
+        if not any(SHARD_NAME.fullmatch(file.name) for file in folder.iterdir()):
             raise UserError(f"{folder / MANIFEST} is not a store's manifest. Move it, or use another --out.") from None
         say(f"{folder / MANIFEST} is damaged, and will be written again.")
         return None
@@ -120,8 +116,16 @@ def publish(path: Path, manifests: dict[Stage, Manifest]) -> None:
         if not file.exists() or file.read_bytes() != content:
             with writing(file) as temporary:
                 temporary.write_bytes(content)
+    remove_unnamed(path, manifests)
+
+
+def remove_unnamed(path: Path, manifests: dict[Stage, Manifest]) -> None:
+    unnamed = []
     for stage, manifest in manifests.items():
-        named = {shard_path(path / stage, checksum) for checksum in manifest.shards}
+        named = {shard_path(path / stage, checksum) for checksum in manifest.checksums}
         for file in (path / stage).iterdir():
-            if OURS.fullmatch(file.name) and file not in named:
+            if LEFTOVER.fullmatch(file.name):
                 file.unlink()
+            elif SHARD_NAME.fullmatch(file.name) and file not in named:
+                unnamed.append(file)
+    retire(path, unnamed)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from m4c.pipeline.base.device import choose_device, choose_dtype
 from m4c.pipeline.base.files import remembered_sha256
 from m4c.pipeline.stages.regions import OPTIONAL_SETTINGS, Detector, sources
+from m4c.pipeline.stages.regions.proposals import config_file
 from m4c.pipeline.stages.regions.settings import RegionSettings
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ class TorchDetector(Detector):
     def detect(self, image: "Image.Image", word_boxes: "np.ndarray") -> "Regions":
         return self.network.detect(image, word_boxes)
 
-    def fc7(self) -> "tuple[np.ndarray, np.ndarray] | None":
-        return self.network.fc7()
+    def artefacts(self) -> "dict[str, dict[str, np.ndarray]]":
+        return self.network.artefacts()
 
     @classmethod
     def identity(cls, settings: RegionSettings) -> dict[str, Any]:
@@ -60,6 +61,12 @@ class FasterRcnn(TorchDetector):
     def identity(cls, settings: RegionSettings) -> dict[str, Any]:
         weights = remembered_sha256(sources.weights_file(settings))
         return super().identity(settings) | settings.model_dump(include=PROPOSALS) | {"weights": weights}
+
+    @classmethod
+    def side_inputs(cls, settings: RegionSettings) -> str:
+        """Other proposal counts give other results, which a model can read all the same. So this is no identity."""
+        config = config_file(settings) if settings.detector == "frcnn" else None
+        return remembered_sha256(config) if config else ""
 
     @classmethod
     def max_side(cls, settings: RegionSettings) -> int:

@@ -48,8 +48,10 @@ class Detectron2:
         names = [MetadataCatalog.get(name).get("thing_classes", []) for name in self.config.DATASETS.TRAIN]
         self.labels = names[0] if names and len(names[0]) == classes else [str(number) for number in range(classes)]
 
-    def fc7(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return (self.tail[0].weight.cpu().numpy(), self.tail[0].bias.cpu().numpy()) if self.tail else None
+    def artefacts(self) -> dict[str, dict[str, np.ndarray]]:
+        if not self.tail:
+            return {}
+        return {"fc7": {name: tensor.cpu().numpy() for name, tensor in self.tail[0].state_dict().items()}}
 
     @torch.inference_mode()
     def detect(self, image: Image.Image, word_boxes: np.ndarray) -> Regions:

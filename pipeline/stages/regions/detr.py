@@ -31,12 +31,11 @@ class Detr:
         config, weights = _read_config(config_file), read_weights(weights_file)
         self.settings, self.device = settings, device
         self.labels = config["id2label"]
-        like = torch.empty(0, device=device, dtype=dtype)
-        self.backbone = ResNet(weights, BACKBONE, epsilon=1e-5, like=like)
-        self.transformer = Transformer(weights, config, like)
+        self.backbone = ResNet(weights, BACKBONE, epsilon=1e-5, device=device, dtype=dtype)
+        self.transformer = Transformer(weights, config, device, dtype)
 
-    def fc7(self) -> None:
-        return None
+    def artefacts(self) -> dict[str, dict[str, np.ndarray]]:
+        return {}
 
     @torch.inference_mode()
     def detect(self, image: Image.Image, word_boxes: np.ndarray) -> Regions:
@@ -85,20 +84,20 @@ def average(features: Tensor, boxes: Tensor, stride: int) -> Tensor:
 class Transformer:
     """Products run in the chosen precision. The residual stream, its norms and the two heads stay in float32."""
 
-    def __init__(self, weights: Weights, config: dict, like: Tensor) -> None:
+    def __init__(self, weights: Weights, config: dict, device: torch.device, dtype: torch.dtype) -> None:
         self.config = config
         self.weights = Weights({}, weights.path)
         for name, tensor in weights.items():
             if not name.startswith(BACKBONE):
                 exact = "norm" in name or "embeddings" in name or not name.startswith("model.")
-                self.weights[name] = tensor.to(like.device, torch.float32 if exact else like.dtype)
+                self.weights[name] = tensor.to(device, torch.float32 if exact else dtype)
         with torch.inference_mode():  # a missing tensor must stop the run now, not fail every image
-            self(like.new_zeros(1, weights["model.input_projection.weight"].shape[1], 1, 1))
+            self(torch.zeros(1, weights["model.input_projection.weight"].shape[1], 1, 1, device=device))
 
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Class logits [queries, classes + 1], and boxes [queries, 4] as centre and size."""
         memory = self.linear("model.input_projection", features[0].flatten(1).T).float()  # [cells, width]
-        places = sine_positions(features.shape[2], features.shape[3], memory)
+        places = sine_positions(features.shape[2], features.shape[3], memory.shape[-1], memory.device)
         for i in range(self.config["encoder_layers"]):
             at, placed = f"model.encoder.layers.{i}.", memory + places
             memory = self.attend(at + "self_attn", memory, placed, placed, memory, "encoder")
@@ -136,13 +135,13 @@ class Transformer:
         return F.layer_norm(x, x.shape[-1:], self.weights[at + ".weight"], self.weights[at + ".bias"])
 
 
-def sine_positions(height: int, width: int, like: Tensor) -> Tensor:
+def sine_positions(height: int, width: int, channels: int, device: torch.device) -> Tensor:
     """[cells, channels]: sines and cosines of the row, then of the column, each as an angle up to a full turn."""
-    quarter = like.shape[-1] // 4
-    periods = 10000 ** (torch.arange(quarter, device=like.device) / quarter)
+    quarter = channels // 4
+    periods = 10000 ** (torch.arange(quarter, device=device) / quarter)
 
     def waves(length: int) -> Tensor:
-        angles = (torch.arange(1, length + 1, device=like.device) / (length + 1e-6) * 2 * torch.pi)[:, None] / periods
+        angles = (torch.arange(1, length + 1, device=device) / (length + 1e-6) * 2 * torch.pi)[:, None] / periods
         return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
 
     return torch.cat([waves(height).repeat_interleave(width, 0), waves(width).repeat(height, 1)], -1)

@@ -31,9 +31,8 @@ class FasterRcnn:
         weights, self.rules = read_rcnn(weights_file(settings), settings)
         self.settings, self.device = settings, device
         # Added to a box, this makes its sides plain differences of its corners.
-        self.last_pixel = torch.tensor([0, 0, 1, 1], device=device) * float(self.rules.genome)
-        like = torch.empty(0, device=device, dtype=dtype)
-        self.backbone = ResNet(weights, "backbone.body.", epsilon=self.rules.epsilon, like=like)
+        self.last_pixel = torch.tensor([0, 0, 1, 1], device=device) * float(self.rules.from_detectron)
+        self.backbone = ResNet(weights, "backbone.body.", epsilon=self.rules.epsilon, device=device, dtype=dtype)
         width = len(weights["rpn.head.conv.0.0.weight"])
         fc_width = len(weights["roi_heads.box_head.fc6.weight"])
         classes = len(self.rules.labels) + 1
@@ -43,7 +42,7 @@ class FasterRcnn:
         self.rpn = weights.fill(lambda: RPNHead(width, len(RATIOS)), "rpn.head.")
         self.head = weights.fill(lambda: TwoMLPHead(width * BINS**2, fc_width), "roi_heads.box_head.")
         self.predictor = weights.fill(lambda: FastRCNNPredictor(fc_width, classes), "roi_heads.box_predictor.")
-        self._fc7 = self.head.fc7.weight.float().numpy().copy(), self.head.fc7.bias.float().numpy().copy()
+        self._fc7 = {name: tensor.float().numpy().copy() for name, tensor in self.head.fc7.state_dict().items()}
 
         # Pooled boxes come with their channels last, so fc6's columns are put in that order once.
         self.head.fc6.weight.data = self.head.fc6.weight.view(fc_width, width, -1).mT.flatten(1)
@@ -55,8 +54,8 @@ class FasterRcnn:
         same_on_any_threads(self.pyramid)
         same_on_any_threads(self.rpn)
 
-    def fc7(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._fc7
+    def artefacts(self) -> dict[str, dict[str, np.ndarray]]:
+        return {"fc7": self._fc7}
 
     @torch.inference_mode()
     def detect(self, image: Image.Image, word_boxes: np.ndarray) -> Regions:
@@ -67,7 +66,9 @@ class FasterRcnn:
         fc6 = self.fc6(levels, proposals)
         fc7 = self.head.fc7(fc6).relu_().float()
         scores = self.predictor.cls_score(fc7).softmax(-1)[:, 1:]  # class 0 is the background
-        if self.rules.genome:  # the paper keeps proposals as they are, and compares them in the image's own pixels
+        if (
+            self.rules.from_detectron
+        ):  # the paper keeps proposals as they are, and compares them in the image's own pixels
             extent = proposals.new_tensor(image.size * 2) * scale
             best, confidence = best_per_class(proposals / scale + self.last_pixel, scores, self.settings.max_objects)
             boxes, classes, appearance = proposals[best], scores[best].argmax(-1), fc6[best]
@@ -96,7 +97,7 @@ class FasterRcnn:
         if round(scale * long) > self.rules.long_side:
             scale = self.rules.long_side / long
         pixels = torch.from_numpy(np.array(image)).to(self.device).float()  # [height, width, 3]
-        if self.rules.genome:
+        if self.rules.from_detectron:
             pixels = pixels.flip(-1) - pixels.new_tensor(BGR_MEAN)
             size = [max(1, round(side * scale)) for side in pixels.shape[:2]]
             steps = [scale, scale]  # as in OpenCV: the scale itself, not the ratio of the rounded sizes
@@ -115,7 +116,7 @@ class FasterRcnn:
     def propose(self, levels: list[Tensor], size: tuple[int, int]) -> Tensor:
         """The likeliest boxes of all levels, best first, in pixels of the resized image, whose size is `size`."""
         padded = (levels[0].shape[-1] * 4, levels[0].shape[-2] * 4)
-        limit = self.last_pixel.new_tensor([side - 1 for side in padded] * 2 if self.rules.genome else size * 2)
+        limit = self.last_pixel.new_tensor([side - 1 for side in padded] * 2 if self.rules.from_detectron else size * 2)
         found = []
         for level, features in enumerate(levels):
             hidden = self.rpn.conv(features).float()
@@ -125,7 +126,7 @@ class FasterRcnn:
             anchors = self.anchors(level, best, features.shape[-2:], padded)
             boxes = BoxCoder((1, 1, 1, 1)).decode_single(offsets[best], anchors + self.last_pixel) - self.last_pixel
             boxes = boxes.clamp(min=0).minimum(limit)
-            if not self.rules.genome:
+            if not self.rules.from_detectron:
                 solid = remove_small_boxes(boxes, 1e-3)
                 boxes, logits = boxes[solid], logits[solid]
             kept = nms(boxes + self.last_pixel, logits, 0.7)[: self.rules.proposals_after_nms]
@@ -136,7 +137,7 @@ class FasterRcnn:
     def anchors(self, level: int, numbers: Tensor, cells: torch.Size, padded: tuple[int, int]) -> Tensor:
         """The anchors with these numbers, counted by row, column and ratio."""
         ratios, side = torch.tensor(RATIOS), self.rules.smallest_anchor << level
-        if self.rules.genome:
+        if self.rules.from_detectron:
             stride = 4 << level
             strides = (stride, stride)
             widths = (stride / ratios.sqrt()).round()

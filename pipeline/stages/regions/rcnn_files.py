@@ -8,6 +8,7 @@ import torch
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from m4c.pipeline.stages.regions.checkpoint import Weights, read_weights
+from m4c.pipeline.stages.regions.proposals import proposal_counts
 from m4c.pipeline.stages.regions.settings import RegionSettings
 from m4c.pipeline.stages.regions.sources import LONG_SIDE, SHORT_SIDE, noted_conventions
 
@@ -16,7 +17,7 @@ from m4c.pipeline.stages.regions.sources import LONG_SIDE, SHORT_SIDE, noted_con
 class Conventions:
     """What a checkpoint was trained with, and its tensors do not say."""
 
-    genome: bool  # Detectron's ways, in which a box includes its last pixel; else torchvision's
+    from_detectron: bool  # its ways, in which a box includes its last pixel; else torchvision's
     epsilon: float  # of batch norm
     labels: list[str]  # without the background
     proposals_before_nms: int = 1000
@@ -50,13 +51,14 @@ def read_rcnn(path: Path, settings: RegionSettings) -> tuple[Weights, Convention
             for name in [name for name in weights if re.search(r"(bn\d|downsample\.1)\.weight$", name)]:
                 weights[name.replace("weight", "running_mean")] = torch.zeros_like(weights[name])
                 weights[name.replace("weight", "running_var")] = torch.ones_like(weights[name])
-        own = Conventions(genome=True, epsilon=0, labels=numbers, proposals_before_nms=6000, proposals=2000)
+        own = Conventions(from_detectron=True, epsilon=0, labels=numbers, **proposal_counts(settings))
     elif noted := noted_conventions(path):
-        own = Conventions(**noted)
+        noted.pop("genome", None)  # what m4c 0.1 called `from_detectron`
+        own = Conventions(**noted | {"from_detectron": False})
     elif classes == len(coco):
-        own = Conventions(genome=False, epsilon=0, labels=coco)
+        own = Conventions(from_detectron=False, epsilon=0, labels=coco)
     else:
-        own = Conventions(genome=False, epsilon=1e-5, labels=numbers)
+        own = Conventions(from_detectron=False, epsilon=1e-5, labels=numbers)
     return weights, replace(own, **{key: value for key, value in settings if value and hasattr(own, key)})
 
 

@@ -12,12 +12,12 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Conv:
     """A convolution with its batch norm folded in. Maps are channels-last, which CPUs and tensor cores both want."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, stride: int, groups: int, like: Tensor) -> None:
-        self.weight = weight.to(like, memory_format=torch.channels_last)
-        self.bias = bias.to(like)
+    def __init__(self, weight: Tensor, bias: Tensor, stride: int, groups: int) -> None:
+        self.weight = weight.to(memory_format=torch.channels_last)
+        self.bias = bias.to(weight)
         self.geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], groups)  # padding, stride, dilation
         # oneDNN adds the shortcut and applies ReLU while a tile is still in cache.
-        self.fused = like.is_cpu and _has_onednn(like.dtype)
+        self.fused = weight.is_cpu and _has_onednn(weight.dtype)
 
     def __call__(self, x: Tensor, *, relu: bool = True, shortcut: Tensor | None = None) -> Tensor:
         """relu(conv(x) + shortcut). May write its result over `shortcut`."""
@@ -35,9 +35,10 @@ class Conv:
 
 
 class ResNet:
-    def __init__(self, weights: Weights, prefix: str, *, epsilon: float, like: Tensor) -> None:
-        """`like` gives the device and the precision."""
-        self.like = like
+    def __init__(
+        self, weights: Weights, prefix: str, *, epsilon: float, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.device, self.dtype = device, dtype
 
         def fold(conv: str, norm: str, channels: int, stride: int = 1) -> Conv:
             weight = weights[f"{prefix}{conv}.weight"].float()
@@ -46,7 +47,7 @@ class ResNet:
             )
             scale = gain * (variance + epsilon).rsqrt()
             groups = channels // weight.shape[1]
-            return Conv(weight * scale[:, None, None, None], bias - mean * scale, stride, groups, like)
+            return Conv((weight * scale[:, None, None, None]).to(device, dtype), bias - mean * scale, stride, groups)
 
         self.stem = fold("conv1", "bn1", 3, stride=2)
         channels = len(self.stem.bias)
@@ -73,7 +74,7 @@ class ResNet:
 
     def __call__(self, image: Tensor) -> list[Tensor]:
         """The pooled stem and the four stages of a [1, 3, height, width] image, at strides 4, 4, 8, 16 and 32."""
-        x = F.max_pool2d(self.stem(image.to(self.like, memory_format=torch.channels_last)), 3, 2, 1)
+        x = F.max_pool2d(self.stem(image.to(self.device, self.dtype, memory_format=torch.channels_last)), 3, 2, 1)
         maps = [x]
         for blocks in self.stages:
             for convs, projection in blocks:

@@ -23,8 +23,10 @@ from tqdm import tqdm
 
 from m4c.pipeline.base.device import choose_device, choose_dtype
 from m4c.pipeline.base.download import hub_folder
-from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.files import writing
+from m4c.pipeline.base.errors import UserError, next_step, say
+from m4c.pipeline.base.outputs import check_output, output_file
+from m4c.pipeline.datasets import split
+from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.stages import regions
 from m4c.pipeline.stages.images import UnreadableImage, find_images, open_image
 from m4c.pipeline.stages.regions.annotations import Scene, read_scenes
@@ -32,29 +34,28 @@ from m4c.pipeline.stages.regions.checkpoint import read_weights
 from m4c.pipeline.stages.regions.frcnn import BINS, RATIOS
 from m4c.pipeline.stages.regions.rcnn_files import Conventions
 from m4c.pipeline.stages.regions.settings import DetectorTrainSettings, RegionSettings
+from m4c.pipeline.store.keys import image_hash
 
 Example = tuple[Path, Scene]
 BACKBONES = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d", "resnext101_32x8d")
 
 
 def train_detector(
-    *, images: Path, annotations: Path, out: Path, settings: DetectorTrainSettings, device: str
+    *, images: Path, annotations: Path, out: Path, settings: DetectorTrainSettings, device: str, replace: bool = False
 ) -> dict[str, Any]:
     if out.suffix != ".safetensors" or out.is_dir():
         raise UserError(f"--out is {out}. Give the name of a file that ends in .safetensors.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    start, where = time.perf_counter(), choose_device(device)
-    examples = _pair(read_scenes(annotations), images)
-    random.Random(settings.seed).shuffle(examples)
-    cut = math.ceil(len(examples) * settings.held_out)
-    held_out, training = examples[:cut], examples[cut:]
+    start, where, reads = time.perf_counter(), choose_device(device), [annotations, settings.backbone]
+    check_output(out, reads)
+    _check_free(out, replace)
+    held_out, training = _split(_pair(read_scenes(annotations), images), settings)
     if not all(any(scene.labels for _, scene in part) for part in (held_out, training)):
         raise UserError(
-            f"{len(examples)} of the images that {annotations} names are usable in {images}: too few with boxes to "
-            "train on some and hold out others. Give the folder to which its file names are relative."
+            f"{len(held_out + training)} of the images that {annotations} names are usable in {images}: too few with "
+            "boxes to train on some and hold out others. Give the folder to which its file names are relative."
         )
     rules = Conventions(
-        genome=False,
+        from_detectron=False,
         epsilon=1e-5,
         labels=sorted({label for _, scene in training for label in scene.labels}),
         proposals=300,
@@ -62,23 +63,23 @@ def train_detector(
         long_side=round(settings.short_side * 5 / 3),
         smallest_anchor=32 if settings.short_side >= 480 else 16,
     )
-    torch.manual_seed(settings.seed)
-    model = _build(settings, rules, choose_dtype(settings.precision, where)).to(where)
-    loss = _fit(model, training, rules, settings, where)
-
-    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    for name in ("weight", "bias"):  # one copy for each class, as torchvision's own predictor has
-        key = f"roi_heads.box_predictor.bbox_pred.{name}"
-        state[key] = torch.cat([state[key]] * (len(rules.labels) + 1))
-    with writing(out) as temporary:
+    with output_file(out, reads) as temporary:
+        torch.manual_seed(settings.seed)
+        model = _build(settings, rules, choose_dtype(settings.precision, where)).to(where)
+        loss = _fit(model, training, rules, settings, where)
+        state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+        for name in ("weight", "bias"):  # one copy for each class, as torchvision's own predictor has
+            key = f"roi_heads.box_predictor.bbox_pred.{name}"
+            state[key] = torch.cat([state[key]] * (len(rules.labels) + 1))
         save_file(state, temporary, {"conventions": json.dumps(dataclasses.asdict(rules))})
+        _check_free(out, replace)  # another run may have finished meanwhile
 
     # Measured through the file and the code that `extract` uses.
     use = RegionSettings(detector="frcnn", file=str(out), precision=settings.precision)
     detector = regions.load(use, device, torch.get_num_threads())
     found = (detector.detect(open_image(path, rules.long_side)[0], np.zeros((0, 4))) for path, _ in held_out)
     ap50 = average_precision([(one.boxes, one.scores) for one in found], [scene.boxes for _, scene in held_out])
-    say(f"Next: m4c extract --images {images} --set regions.detector=frcnn --set regions.file={out}")
+    say(next_step("extract", "--images", images, "--set", "regions.detector=frcnn", "--set", f"regions.file={out}"))
     return {
         "file": str(out),
         "images": len(training),
@@ -88,6 +89,24 @@ def train_detector(
         "ap50": ap50,
         "seconds": time.perf_counter() - start,
     }
+
+
+def _check_free(out: Path, replace: bool) -> None:
+    if out.exists() and not replace:
+        raise UserError(
+            f"{out} exists already, and models that were trained on its features need it to read new images. "
+            "Choose another --out, or add --replace to overwrite it."
+        )
+
+
+def _split(examples: list[Example], settings: DetectorTrainSettings) -> tuple[list[Example], list[Example]]:
+    """Those that are held out, and those that train."""
+    contents = [image_hash(path) for path, _ in examples]
+    chosen = split.held_out(contents, settings.held_out, settings.seed) if len(set(contents)) > 1 else set()
+    pairs = list(zip(examples, contents, strict=True))
+    return [one for one, content in pairs if content in chosen], [
+        one for one, content in pairs if content not in chosen
+    ]
 
 
 def average_precision(found: list[tuple[np.ndarray, np.ndarray]], truths: list[np.ndarray]) -> float:
@@ -202,9 +221,14 @@ def _pair(scenes: list[Scene], folder: Path) -> list[Example]:
     """Each scene with its image, which may have been converted to another format. Others are left out, and said."""
     files = find_images(folder)
     stems = {name.rpartition(".")[0]: path for name, path in files.items()}
-    paths = [files.get(scene.image) or stems.get(scene.image.rpartition(".")[0]) for scene in scenes]
-    if absent := paths.count(None):
-        say(f"Leaving out {absent} of {len(scenes)} annotated images, which are not in {folder}.")
+    matches = match_names((scene.image for scene in scenes), files, folder)
+    named = {given: files[name] for given, name in matches.found.items()}
+    paths = [named.get(scene.image) or stems.get(scene.image.rpartition(".")[0]) for scene in scenes]
+    if absent := [scene.image for path, scene in zip(paths, scenes, strict=True) if not path]:
+        say(
+            f"Leaving out {len(absent)} of {len(scenes)} annotated images, which are not in {folder}: "
+            f"{dataclasses.replace(matches, missing=absent).describe_missing()}."
+        )
     examples = []
     present = [(path, scene) for path, scene in zip(paths, scenes, strict=True) if path]
     for path, scene in tqdm(present, desc="Checking the images", delay=2):

@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.extraction import plan
+from m4c.pipeline.extraction.demands import DEMANDS
+from m4c.pipeline.extraction.single import cached_record
 from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.stages.recipes import settings_for
+from m4c.pipeline.store.keys import image_hash
 from m4c.pipeline.store.reader import Store
-from m4c.pipeline.store.records import STAGES
 from tests.conftest import ROOT
 from tests.extraction import (
     AWKWARD,
@@ -30,11 +31,13 @@ from tests.extraction import (
     numbered,
     sign,
     watch_decoding,
+    write_engine,
     write_images,
     write_rows,
 )
 from tests.vectors import tiny_vectors
 
+STAGES = ("ocr", "regions", "words")
 STORE = Path("runs/features")
 
 
@@ -72,11 +75,12 @@ def test_one_run_three_runs_and_the_extractor_give_the_same_bits(run, monkeypatc
     monkeypatch.setenv("M4C_CACHE", "other cache")
     for stage in STAGES:
         assert counts(run(*options, "--out", "parts", "--only", stage)) == (3, 3, 0)
-    assert files("parts") == files("whole")
+    assert files("parts") == {name: data for name, data in files("whole").items() if name.startswith(STAGES)}
 
     store = Store("whole")
     turned = store.read("sideways.png")
     assert (turned.ocr.tokens, turned.ocr.size, len(turned.regions.word_appearance)) == (["EXIT"], (320, 160), 1)
+    assert (store.degrees("sideways.png"), store.content_id("stop.jpg")) == (270, image_hash(Path("images/stop.jpg")))
     assert len(store.read("blank.png").regions.word_appearance) == 0
     record = Extractor(store.recipes, "cpu", threads=1).record(Image.open("images/stop.jpg"))
     for stage in STAGES:
@@ -121,7 +125,7 @@ def test_other_vectors_rerun_only_words_and_earlier_ones_nothing(run):
     tiny_vectors("vectors.bin", seed=1)
     assert counts(run("extract", *options)) == (5, 5, 0)
     assert {name.split("/")[0] for name in first if first[name] != files(STORE).get(name)} == {"words"}
-    with pytest.raises(UserError, match="sha256 was"):
+    with pytest.raises(UserError, match="sha256 is"):
         Extractor(recipes)
     tiny_vectors("vectors.bin")
     assert counts(run("extract", *options)) == (5, 0, 5)
@@ -132,7 +136,8 @@ def test_other_vectors_rerun_only_words_and_earlier_ones_nothing(run):
 @settings(derandomize=True, deadline=None, max_examples=8, suppress_health_check=list(HealthCheck))
 @given(history=st.lists(st.sets(st.integers(0, 25), min_size=1), min_size=2, max_size=4))
 def test_history_changes_no_byte_and_leaves_one_copy(run, monkeypatch, tmp_path_factory, history):
-    monkeypatch.setattr(plan, "PER_SHARD", dict.fromkeys(STAGES, 4))
+    for stage in STAGES:
+        monkeypatch.setitem(DEMANDS, stage, DEMANDS[stage]._replace(per_shard=4))
     monkeypatch.chdir(tmp_path_factory.mktemp("history"))
     monkeypatch.setenv("M4C_CACHE", "cache")
     seen = set()
@@ -209,5 +214,74 @@ def test_an_image_without_imported_words_is_named(run):
     write_rows(numbered([0, 1, 9]))
     assert run("extract", *options)["failed"] == [{"image": "2.png", "reason": "it has no row in the imported OCR"}]
     assert Store(STORE).names == ["0.png", "1.png"]
-    write_rows({"elsewhere/0.png": []})
+    write_rows({"another.png": []})
     assert "path below --images" in run("extract", *options, fails=True)
+
+
+def test_imported_rows_and_rotations_find_their_images_in_any_spelling(run):
+    options = write_images(range(2))
+    Path("images/1.png").rename("images/cafe\u0301.png")
+    write_rows({"images/0.PNG": ["zero"], "caf\u00e9.png": ["one"]})
+    Path("turns.json").write_text('{"0.PNG": 90}')
+    assert run("extract", *options, "--rotations", "turns.json")["failed"] == []
+    store = Store(STORE)
+    assert ([store.read(name).ocr.tokens for name in store.names], store.degrees("0.png")) == ([["zero"], ["one"]], 90)
+
+
+def test_what_was_not_read_is_counted_on_every_run_also_with_the_store_among_the_images(run):
+    write_images(range(3))
+    Path("images/notes.docx").touch()
+    options = [*write_engine("counting"), "--images", "."]
+    expected = {"skipped": {".docx": 1, ".py": 1, ".bin": 1, ".jsonl": 1}, "wordless": 1, "unread": 1}
+    for computed in (3, 0):
+        result = run("extract", *options)
+        result["skipped"].pop(".pyc", None)
+        assert result.items() >= (expected | {"computed": computed}).items()
+    Path("images/1.png").unlink()
+    assert run("extract", *options).items() >= {"wordless": 1, "unread": 0}.items()
+
+
+def test_edited_code_computes_again_and_a_comment_does_not():
+    shutil.copytree(ROOT / "pipeline", "copy/m4c/pipeline", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("copy/m4c/__init__.py").touch()
+    write_rows(numbered(range(2)))
+    program = """
+from pathlib import Path
+from m4c.pipeline.extraction.extract import extract
+from m4c.pipeline.settings import PipelineSettings
+settings = PipelineSettings(words={"file": "vectors.bin"})
+print(extract(settings, images=None, ocr_from=[Path("ocr.jsonl")], out=Path("store"))["computed"])
+"""
+    computed = []
+    for addition in ("", "# a comment", "ADDED = 1"):
+        with Path("copy/m4c/pipeline/stages/words/phoc.py").open("a") as file:
+            print(addition, file=file)
+        environment = os.environ | {"PYTHONPATH": "copy"}
+        computed.append(int(subprocess.check_output([sys.executable, "-c", program], env=environment)))
+    assert computed == [2, 0, 2]
+
+
+def test_a_store_of_format_1_can_be_extracted_into(run):
+    shutil.copytree(ROOT / "tests/data/store_v1", STORE)
+    options = write_rows(numbered(range(2)))
+    assert "--replace" in run("extract", *options, fails=True)
+    run("extract", *options, "--replace")
+    assert Store(STORE).names == ["0.png", "1.png"] and not list(STORE.glob("regions/*.lmdb"))
+
+
+def test_single_records_and_extract_share_their_work(run, monkeypatch):
+    write_images(range(2, 5))
+    options = write_engine("sharing")
+    Path("images/4.png").rename("4.png")
+    run("extract", *options)
+    recipes, stored = Store(STORE).recipes, Store(STORE).read("2.png")
+    Path("raise-22").write_text("ValueError")  # if it were read again
+    np.testing.assert_equal(vars(cached_record(Extractor(recipes), Path("images/2.png")).words), vars(stored.words))
+    assert cached_record(Extractor(recipes), Path("4.png")).ocr.tokens == ["width24"]
+    Path("4.png").rename("images/4.png")
+    assert counts(run("extract", *options)) == (3, 0, 3)
+
+    monkeypatch.setenv("M4C_CACHE", "vectors.bin/cannot be made")
+    assert cached_record(Extractor(recipes), Path("images/3.png")).ocr.tokens == ["width23"]
+    with pytest.raises(UserError, match=r"absent\.png"):
+        cached_record(Extractor(recipes), Path("absent.png"))

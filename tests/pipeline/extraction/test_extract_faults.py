@@ -4,12 +4,14 @@ import ctypes
 import json
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
 import psutil
 import pytest
 
+from m4c.pipeline.extraction import runner
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.writer import changing
 from tests.extraction import (
@@ -22,6 +24,7 @@ from tests.extraction import (
     numbered,
     until,
     watch_decoding,
+    write_engine,
     write_images,
     write_rows,
 )
@@ -80,6 +83,27 @@ def test_an_image_that_crashes_its_worker_is_named_and_tried_again_next_time(run
     (watch / "crash-7.png").unlink()
     assert counts(run("extract", *options)) == (16, 1, 15)
     assert files(STORE) == undisturbed
+
+
+def test_a_passing_error_is_tried_again_and_then_fails_the_run(run, monkeypatch):
+    monkeypatch.setattr(runner, "PAUSE", 0)
+    write_images(range(4))
+    options = write_engine("unsteady")
+    Path("raise-21").write_text("RuntimeError MemoryError")
+    Path("raise-22").write_text("ValueError")
+    Path("raise-23").write_text("RuntimeError " * 3)
+    assert "failed three times on '3.png': RuntimeError: CUDA out of memory" in run("extract", *options, fails=True)
+    assert not files(STORE)
+    Path("raise-22").write_text("ValueError")  # which is about what the engine was given
+    result = run("extract", *options)
+    assert [failure["image"] for failure in result["failed"]] == ["2.png"]
+    assert Store(STORE).names == ["0.png", "1.png", "3.png"] and result["reused"] >= 1
+
+
+def test_a_worker_that_is_killed_as_for_lack_of_memory_fails_the_run(run, monkeypatch):
+    options, watch = write_images([0]), watch_decoding(monkeypatch)
+    (watch / "kill-0.png").touch()
+    assert "'0.png': its worker was killed" in run("extract", *options, fails=True)
 
 
 def test_workers_that_die_loading_a_model_are_not_blamed_on_the_images(run, monkeypatch):
@@ -163,10 +187,34 @@ def test_other_files_in_the_store_are_never_lost(run):
     options = write_rows(numbered(range(5, 9)))
     run("extract", *options, "--replace")
     assert {name: (STORE / name).read_text() for name in foreign} == foreign
-    for text, message in (('{"name": "my app"}', "not a store's manifest"), ('{"format": 2}', "Upgrade m4c")):
+    for text, message in (('{"name": "my app"}', "not a store's manifest"), ('{"format": 3}', "Upgrade m4c")):
         (STORE / "regions/manifest.json").write_text(text)
         assert message in run("extract", *options, "--replace", fails=True)
         assert (STORE / "regions/manifest.json").read_text() == text
+
+
+@pytest.mark.parametrize("out", ["images", "images/features", "link/features", ".", "ocr.jsonl"])
+def test_a_store_is_not_made_inside_or_over_its_inputs(out, run):
+    options = write_images([0])
+    Path("link").symlink_to("images")
+    before = sorted(Path().rglob("*"))
+    assert "--out" in run("extract", *options, "--out", out, "--replace", fails=True)
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_inputs_may_lie_in_a_store_that_exists_but_not_in_a_stage(run):
+    run("extract", *write_rows(numbered(range(2))))
+    assert run("extract", *write_rows(numbered(range(3)), STORE / "mine.jsonl"))["images"] == 3
+    assert "its input" in run("extract", *write_rows(numbered(range(3)), STORE / "ocr/mine.jsonl"), fails=True)
+
+
+def test_a_reader_outlasts_extract_and_dvc(run):
+    run("extract", *write_rows(numbered(range(2))))
+    first = Store(STORE)
+    run("extract", *write_rows(numbered(range(3))))
+    second = Store(STORE)
+    shutil.rmtree(STORE / "words")  # as DVC does before it runs a stage
+    assert len(first.read("1.png").words.phoc) == len(second.read("2.png").words.phoc) == 2
 
 
 def test_cut_vectors_stop_the_run_by_name(run):

@@ -2,6 +2,7 @@ import gc
 import json
 import multiprocessing
 import os
+import pickle
 import resource
 import shutil
 from concurrent.futures import ProcessPoolExecutor
@@ -18,10 +19,11 @@ from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store import pages, writer
 from m4c.pipeline.store.codec import decode, encode
 from m4c.pipeline.store.reader import Store
-from m4c.pipeline.store.records import STAGES, Ocr, Recipe, Record, Regions, Words
+from m4c.pipeline.store.records import Ocr, Recipe, Record, Regions, Words
 from m4c.pipeline.store.shards import open_shard, shard_path, write_shard
 from m4c.pipeline.store.writer import write_store
 
+STAGES = ("ocr", "regions", "words")
 RECIPES = {stage: Recipe(settings={}, identity={"made": "by hand"}) for stage in STAGES}
 VERSION_1 = Path(__file__).parents[2] / "data/store_v1"
 
@@ -47,9 +49,9 @@ def record(number, width=2048, objects=10, words=2):
     )
 
 
-def make(path="store", count=3, first=0, fc7=None, failures=None, **sizes):
+def make(path="store", count=3, first=0, artefacts=None, failures=None, **sizes):
     records = ((f"{number}.jpg", record(first + number, **sizes)) for number in range(count))
-    write_store(Path(path), records, RECIPES, fc7=fc7, failures=failures)
+    write_store(Path(path), records, RECIPES, artefacts=artefacts, failures=failures)
     return Store(path)
 
 
@@ -76,7 +78,7 @@ def test_a_store_of_format_1_still_opens(run):
     assert (store.names, store.failures) == (["0.jpg", "1.jpg"], {"bad.jpg": "unreadable"})
     for stage in STAGES:
         np.testing.assert_equal(vars(getattr(store.read("1.jpg"), stage)), vars(getattr(record(1, 4, 1), stage)))
-    np.testing.assert_equal(store.fc7(), (np.eye(4), np.ones(4)))
+    np.testing.assert_equal(store.artefacts("regions"), {"fc7": {"weight": np.eye(4), "bias": np.ones(4)}})
     assert run("inspect", VERSION_1, "--verify")["images"] == 2
     row = run("export", VERSION_1)[1]
     assert (row["tokens"], row["boxes"][0], row["width"]) == (["café1"] * 2, [0, 25, 100, 100], 200)
@@ -85,7 +87,7 @@ def test_a_store_of_format_1_still_opens(run):
 
 def test_reads_only_what_is_asked_and_fingerprints_by_stage():
     store = make()
-    assert store.read("1.jpg", ["ocr"]).regions is None and store.fc7() is None
+    assert store.read("1.jpg", ["ocr"]).regions is None and store.artefacts("regions") == {}
     assert "1.jpg" in store and "9.jpg" not in store
     wider = make("wider", width=16)
     assert store.fingerprint(["ocr", "words"]) == wider.fingerprint(["ocr", "words"])
@@ -158,7 +160,7 @@ def test_a_damaged_shard_is_named_and_never_read(damage, run):
     assert shard.name in run("inspect", "store", "--verify", fails=True)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format": 2}, "Upgrade m4c"), ({"images": {}}, "is damaged")])
+@pytest.mark.parametrize(("change", "message"), [({"format": 3}, "Upgrade m4c"), ({"images": {}}, "is damaged")])
 def test_a_newer_or_altered_manifest_is_refused(change, message):
     make()
     manifest = Path("store/ocr/manifest.json")
@@ -180,3 +182,31 @@ def test_numbers_that_are_not_finite_are_refused_and_the_old_store_stays():
     with pytest.raises(UserError, match=r"0\.jpg.*not finite"):
         make(first=np.inf)
     assert firsts(Store("store")) == [0, 1, 2]
+
+
+def test_artefacts_belong_to_their_stage_and_to_no_image():
+    artefacts = {
+        "regions": {"fc7": {"weight": np.eye(2), "bias": np.ones(2)}},
+        "words": {"mean": {"vector": np.ones(3)}},
+    }
+    store = make(artefacts=artefacts)
+    np.testing.assert_equal({stage: store.artefacts(stage) for stage in artefacts}, artefacts)
+    assert store.artefacts("ocr") == {} and store.manifests["regions"].places.keys() == {f"{n:08}" for n in range(3)}
+    assert store.fingerprint(["regions"]) != make("without").fingerprint(["regions"])
+
+
+def test_imported_records_are_known_by_their_content():
+    store, shifted = make(), make("shifted", first=1)
+    assert store.content_id("1.jpg") == shifted.content_id("0.jpg") != shifted.content_id("1.jpg")
+    assert (store.image_hash("1.jpg"), store.degrees("1.jpg")) == ("", 0)
+
+
+def test_an_open_reader_outlasts_rewrites_and_its_shards_go_with_it():
+    first = make()
+    second = pickle.loads(pickle.dumps(make(first=10)))
+    assert firsts(make(first=20)) == [20, 21, 22] and len(list(Path("store/regions").glob("*.lmdb"))) == 1
+    assert firsts(first) == [0, 1, 2]
+    del first
+    assert firsts(second) == [10, 11, 12]
+    del second
+    assert len(list(Path("store").rglob("*.lmdb"))) == len(STAGES)

@@ -97,7 +97,8 @@ def test_identity_and_size_need_no_torch(tiny):
     code = f"""
 import sys
 from m4c.pipeline.stages import regions
-settings = regions.RegionSettings(**{tiny | {"long_side": 0}})
+from m4c.pipeline.stages.regions.settings import RegionSettings
+settings = RegionSettings(**{tiny | {"long_side": 0}})
 assert regions.identity(settings)["weights"] and regions.max_side(settings) == 1333 and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=GOLDEN.parents[3])

@@ -58,7 +58,7 @@ TEST: {{DETECTIONS_PER_IMAGE: -1}}
 
 
 def load(values, **changes):
-    return regions.load(RegionSettings(**values | changes), "cpu", torch.get_num_threads())
+    return regions.load(RegionSettings(**values | changes), "cpu", torch.get_num_threads()).network
 
 
 @pytest.fixture
@@ -95,9 +95,9 @@ def test_it_gives_what_detectron2_gives(base, image):
     model.inference([inputs[0] | {"proposals": Instances(pixels.shape[:2], proposal_boxes=Boxes(boxes))}])
     features = np.concatenate([found.appearance, found.word_appearance]).astype(np.float32)
     if base == C4:
-        assert detector.fc7() is None
+        assert detector.artefacts() == {}
     else:
-        weight, bias = detector.fc7()
+        weight, bias = (detector.artefacts()["fc7"][name] for name in ("weight", "bias"))
         features = np.maximum(features @ weight.T + bias, 0)
     np.testing.assert_allclose(features, seen[0], atol=2e-3 * float(seen[0].max()))
     assert detector.labels[0] == ("0" if base.startswith("grid-feats") else "person")
@@ -174,4 +174,6 @@ def test_extract_stores_fc6_and_fc7(run, image):
     assert (result["computed"], result["failed"]) == (1, [])
     store = Store(Path("store"))
     np.testing.assert_array_equal(store.read("a.png").regions.boxes, load(values).detect(image, WORDS[:0]).boxes)
-    np.testing.assert_array_equal(store.fc7()[0], model.roi_heads.box_head.fc2.weight.detach())
+    np.testing.assert_array_equal(
+        store.artefacts("regions")["fc7"]["weight"], model.roi_heads.box_head.fc2.weight.detach()
+    )

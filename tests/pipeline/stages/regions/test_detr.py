@@ -14,7 +14,7 @@ NO_WORDS = np.zeros((0, 4), np.float32)
 
 @pytest.fixture(scope="module")
 def detr():
-    return regions.load(RegionSettings(precision="fp32"), "cpu", torch.get_num_threads())
+    return regions.load(RegionSettings(precision="fp32"), "cpu", torch.get_num_threads()).network
 
 
 @pytest.fixture(scope="module")

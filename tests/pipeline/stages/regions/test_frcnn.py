@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,13 +13,15 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.transforms.functional import to_tensor
 
 from benchmarks.plain_rcnn import FULL_SIZE, PlainRcnn
+from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.stages import regions
-from m4c.pipeline.stages.regions import rcnn_files
+from m4c.pipeline.stages.regions import rcnn_files, sources
 from m4c.pipeline.stages.regions.checkpoint import Weights
 from m4c.pipeline.stages.regions.frcnn import FasterRcnn
 from m4c.pipeline.stages.regions.selection import best_per_class
 from m4c.pipeline.stages.regions.settings import RegionSettings
 from tests.detectors import GOLDEN
+from tests.file_server import file_server
 
 TINY = {"short_side": 250, "long_side": 330, "max_objects": 20}
 TINY |= {"proposals_before_nms": 34, "proposals_after_nms": 30, "proposals": 100}
@@ -28,7 +31,7 @@ WORDS = np.array([[0.1, 0.2, 0.5, 0.3], [0, 0, 1, 1]], np.float32)
 
 def load(file, **settings):
     settings = RegionSettings(detector="frcnn", file=str(file), **{"precision": "fp32"} | settings)
-    return regions.load(settings, "cpu", torch.get_num_threads())
+    return regions.load(settings, "cpu", torch.get_num_threads()).network
 
 
 def picture(name="landscape"):
@@ -69,7 +72,7 @@ def test_it_gives_what_mmf_gives(name, monkeypatch):
     close(found.scores, expected["obj_confidence"], 5e-3)
     close(found.appearance, expected["obj_fc6"], 5e-3)
     close(found.word_appearance, expected["ocr_fc6"], 5e-3)
-    weight, bias = detector.fc7()
+    weight, bias = (detector.artefacts()["fc7"][name] for name in ("weight", "bias"))
     close(np.maximum(found.appearance @ weight.T + bias, 0), expected["obj_fc7"], 5e-3)
 
 
@@ -89,11 +92,25 @@ def test_the_full_size_model_takes_every_key(monkeypatch):
     assert len(used) == len([name for name in shapes if "cell_anchors" not in name])  # anchors are computed
     assert [len(blocks) for blocks in detector.backbone.stages] == [3, 4, 23, 3]
     assert len(detector.rules.labels) == 1600
-    assert (detector.rules.proposals_before_nms, detector.rules.proposals, detector.rules.short_side) == (
-        6000,
-        2000,
-        800,
-    )
+    assert (detector.rules.proposals_before_nms, detector.rules.proposals) == (1000, 1000)
+
+
+def test_proposal_counts_come_from_the_checkpoints_config(monkeypatch):
+    def counts(**settings):
+        rules = rcnn_files.read_rcnn(WEIGHTS, RegionSettings(detector="frcnn", **settings))[1]
+        return rules.proposals_before_nms, rules.proposals_after_nms, rules.proposals
+
+    config = b"MODEL:\n  RPN:\n    ANCHOR_STRIDE: (4, 8)\n    PRE_NMS_TOP_N_TEST: 30\n    FPN_POST_NMS_TOP_N_TEST: 10\n"
+    with file_server() as server:
+        server.files["/detectron_model.yaml"] = config
+        monkeypatch.setitem(sources.URLS["frcnn"], "visual-genome", f"{server.url}/detectron_model.pth")
+        assert (counts(), counts(proposals=5)) == ((30, 1000, 10), (30, 1000, 5))
+    assert counts(file="local.pth") == (1000, 1000, 1000)
+    Path("local.yaml").write_text("MODEL: {}")  # maskrcnn-benchmark's defaults apply
+    assert counts(file="local.pth") == (6000, 1000, 2000)
+    Path("local.yaml").write_text("MODEL: {RPN: {PRE_NMS_TOP_N_TEST: many}}")
+    with pytest.raises(UserError, match=r"local\.yaml"):
+        counts(file="local.pth")
 
 
 def test_both_key_styles_give_the_same():

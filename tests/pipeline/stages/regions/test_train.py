@@ -9,10 +9,12 @@ from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.datasets.split import held_out
 from m4c.pipeline.stages import regions
 from m4c.pipeline.stages.regions.annotations import clevr_box, read_scenes
 from m4c.pipeline.stages.regions.settings import DetectorTrainSettings, RegionSettings
 from m4c.pipeline.stages.regions.train import average_precision, train_detector
+from m4c.pipeline.store.keys import image_hash
 
 SMALL = {"short_side": 64, "pyramid_width": 16, "fc_width": 32, "learning_rate": 2e-3, "held_out": 0.25}
 
@@ -32,12 +34,11 @@ def draw_squares(count):
     return {"images": images, "annotations": annotations, "categories": categories}
 
 
-def train(content, out="detector.safetensors", device="cpu", **settings):
+def train(content, out="detector.safetensors", device="cpu", replace=False, **settings):
     Path("boxes.json").write_text(json.dumps(content))
     settings = DetectorTrainSettings(**SMALL | settings)
-    return train_detector(
-        images=Path("images"), annotations=Path("boxes.json"), out=Path(out), settings=settings, device=device
-    )
+    paths = {"images": Path("images"), "annotations": Path("boxes.json"), "out": Path(out)}
+    return train_detector(**paths, settings=settings, device=device, replace=replace)
 
 
 def test_a_trained_detector_finds_held_out_objects_and_extracts(capsys):
@@ -47,7 +48,8 @@ def test_a_trained_detector_finds_held_out_objects_and_extracts(capsys):
     content["images"][18]["width"] = 32
     content["annotations"].pop(0)  # an image may show nothing
     result = train(content, epochs=8)
-    assert (result["images"], result["held_out"], result["classes"]) == (12, 4, 2)
+    held = held_out([image_hash(Path(f"images/{number}.jpg")) for number in range(16)], SMALL["held_out"])
+    assert (result["images"], result["held_out"], result["classes"]) == (16 - len(held), len(held), 2)
     assert result["ap50"] > 0.7
     warnings = capsys.readouterr().err
     assert "1 of 19" in warnings and "17.jpg" in warnings and "18.jpg" in warnings
@@ -56,6 +58,13 @@ def test_a_trained_detector_finds_held_out_objects_and_extracts(capsys):
     found = regions.load(settings, "cpu", 1).detect(Image.open("images/1.jpg"), np.zeros((0, 4)))
     assert found.appearance.shape == (3, 32) and set(found.labels) <= {"red", "blue"}
     assert regions.max_side(settings) == 107
+
+    first = Path(result["file"]).read_bytes()
+    with pytest.raises(UserError, match="--replace"):
+        train(content, epochs=1)
+    assert Path(result["file"]).read_bytes() == first
+    train(content, epochs=1, replace=True, held_out=0.8)
+    assert Path(result["file"]).read_bytes() != first
 
 
 @pytest.mark.gpu
