@@ -1,6 +1,6 @@
 """Pairs questions with the records of their images."""
 
-import random
+import os
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -12,10 +12,12 @@ from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
+from m4c.pipeline.store.keys import image_hash
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import Record, Stage
 
 MOST_ABSENT = 0.1  # of the images; more than this means the wrong store, not a few dead links
+PHOTOS_COMPARED = 20
 
 Item = tuple[Question, Store]
 
@@ -57,9 +59,23 @@ def match_images(questions: Sequence[Question], store: Store) -> list[Question]:
             f"{len(unreadable):,} of the {named:,} images that the questions name could not be read, such as "
             f"{unreadable[0]!r}: {store.failures[unreadable[0]]}. Replace them, and run `m4c extract` again."
         )
+    _check_same_photos(matches.found, store)
     if absent:
         say(f"{lacks}: {matches.describe_missing()}.")
     return matches.renamed(questions)
+
+
+def _check_same_photos(found: dict[str, str], store: Store) -> None:
+    """`val/1.jpg` matches `1.jpg` in a store of `train/` too. Where the file is at hand, its content tells."""
+    shortened = [(given, name) for given, name in found.items() if given.count("/") > name.count("/") and name in store]
+    for given, name in shortened[:: 1 + len(shortened) // PHOTOS_COMPARED]:
+        if os.path.isfile(given) and store.image_hash(name) not in ("", image_hash(Path(given))):
+            raise UserError(
+                f"The questions name {given}, which is not the photo that the store {store.path} holds as {name}. "
+                "Extract its folder, or name the right store with --features."
+            )
+    if shortened:
+        say(f"Names such as {shortened[0][0]} are taken to mean the store's {shortened[0][1]}.")
 
 
 def answerable(questions: Sequence[Question], store: Store) -> list[Question]:
@@ -74,11 +90,3 @@ def read_examples(items: Sequence[Item], stages: Sequence[Stage]) -> list[Exampl
         if (id(store), question.image) not in records:
             records[id(store), question.image] = store.read(question.image, stages)
     return [Example(question, records[id(store), question.image]) for question, store in items]
-
-
-def hold_out(questions: Sequence[Question], share: float) -> set[str]:
-    """A slice of the images, the same for every training seed, so that runs can be compared."""
-    images = sorted({question.image for question in questions})
-    if len(images) < 2:
-        raise UserError("Training needs questions about two or more images, or validation questions with --val.")
-    return set(random.Random(0).sample(images, min(len(images) - 1, max(1, round(share * len(images))))))

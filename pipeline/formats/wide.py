@@ -106,6 +106,8 @@ def _fields(path: Path, documents: list[tuple[str, Row]], rows: list[Row]) -> di
     for _, document in documents:
         for header in document:
             headers.setdefault(column_name(header), header)
+    if not is_wide(headers):
+        raise UserError(f"{path}, {documents[0][0]}: there is no question. Add it, or remove the row.")
     skipped = {"", *IMAGE, *ABOUT_ROW, *_about_fields(headers)}
     skipped |= {name for name in NUMBERING if _counts_rows([row.get(name) for row in rows])}
     fields = {name: header for name, header in headers.items() if name not in skipped}

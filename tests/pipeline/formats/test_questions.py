@@ -70,6 +70,7 @@ FAULTS = [
     ("image,query\na.jpg,What?", "query holds questions"),
     (LINES + '{"image": "c.jpg", "quest', "line 3, column 20: not valid JSON"),
     (json.dumps(ROWS, indent=1)[:-2], "cut short"),
+    ('{"image": "c.jpg"}\n' + LINES, "line 1: there is no question"),
     (LINES + '["c.jpg", "What?"]', "line 3: expected an object"),
     (LINES + '{"image": "c.jpg", "question": ["a", "b"]}', "line 3: the question must be text"),
     (LINES + '{"image": "c.jpg", "question": "\\ud83d"}', "line 3: .* half of a Unicode character"),
