@@ -35,7 +35,8 @@ function answerText({ answer, words }) {
 }
 
 // Such as `read from the photo, page 3, 93% confident`.
-function origin({ words, status, confidence }, pages) {
+function origin({ words, status, confidence, marks }, scene) {
+  const pages = scene.pages.length > 1 ? marks.map(([page]) => page) : [];
   const sources = Object.entries(data.sources).filter(([source]) => words.some((word) => word.source === source));
   const where = status === "no answer" ? status : sources.map(([, name]) => name).join(" and ");
   const sure = confidence != null && `${Math.round(100 * confidence)}% confident`;

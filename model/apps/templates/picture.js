@@ -43,7 +43,8 @@ function sheet(scene, page, marks) {
   for (const { text, box } of onPage(scene.objects, page)) {
     node.append(place(element("div", { class: "object" }, element("span", {}, text)), box, size));
   }
-  for (const { text, box, index } of onPage(scene.words, page)) {
+  const area = ({ box: [x1, y1, x2, y2] }) => (x2 - x1) * (y2 - y1); // a small word lies on top, where it can be clicked
+  for (const { text, box, index } of onPage(scene.words, page).sort((one, other) => area(other) - area(one))) {
     const word = place(element("div", { class: "word", title: text, "data-index": index }, !photo && text), box, size);
     const letters = Math.min((box[3] - box[1]) * 0.8, ((box[2] - box[0]) * 1.5) / text.length);
     word.style.fontSize = `${(100 * letters) / size[0]}cqw`;

@@ -1,6 +1,6 @@
 // A picture that can be zoomed, dragged and paged through, and a dialog that shows one as large as the window allows.
 const ZOOM_STEP = 1.5;
-const LEGIBLE = 15; // a word's height on the screen, in pixels
+const LEGIBLE = 18; // a word's height on the screen, in pixels
 
 class Viewer {
   // `onWord` makes the words buttons. `tools` are added to the toolbar.
@@ -58,7 +58,9 @@ class Viewer {
     }
     this.pane.replaceChildren(this.sheet);
     this.setScale(this.scales()[this.start]);
-    this.scrollTo(onPage(this.marks, this.page)[0]?.box ?? [this.size[0] / 2, 0, this.size[0] / 2, 0]);
+    const [[mark], [word]] = [this.marks, this.scene.words].map((items) => onPage(items, this.page));
+    if (mark) this.scrollTo(mark.box);
+    else this.pane.scrollTo((this.pane.scrollWidth - this.pane.clientWidth) / 2, (word?.box[1] ?? 0) * this.scale - 40);
   }
 
   setMarks(marks) {
@@ -80,7 +82,8 @@ class Viewer {
     const usual = heights.sort((a, b) => a - b)[heights.length >> 1] || Infinity;
     const isLong = Math.max(...this.size) > 2.5 * Math.min(...this.size);
     const overview = isLong ? Math.max(whole, Math.min(0.97 * filling, 1)) : whole;
-    const legible = clamp(LEGIBLE / usual, overview, Math.max(0.97 * filling, 0.4));
+    const wanted = Math.min(LEGIBLE / usual, Math.max(0.97 * filling, 0.4));
+    const legible = wanted > 1.4 * overview ? wanted : overview; // a small gain is not worth the scrolling
     return { whole, overview, legible, large: Math.max(legible, innerWidth < 760 ? Math.min(filling, 2 * whole) : 0) };
   }
 

@@ -12,14 +12,13 @@ function details(card, isBrief) {
   const truths = (card.truths ?? []).map(([text, votes]) => (votes > 1 ? `${text} ×${votes}` : text)).join(" · ");
   const words = scene.words.slice(0, 60).map(({ text }) => text).join(" ");
   const objects = [...new Set(scene.objects.map(({ text }) => text))].filter(Boolean).join(", ");
-  const where = () => origin(card, scene.pages.length > 1 ? card.marks.map(([page]) => page) : []);
   return element(
     "div",
     { class: `details ${card.outcome}` },
     element("span", { class: "badge" }, data.labels[card.outcome]),
     element("h3", {}, card.question ?? scene.name),
     scene.notice && element("p", { class: "notice" }, scene.notice),
-    card.answer != null && line("Model", answerText(card), element("span", { class: "note origin" }, where())),
+    card.answer != null && line("Model", answerText(card), element("span", { class: "note origin" }, origin(card, scene))),
     truths && line("Truth", truths),
     isBrief && words && line("Words", found(words)),
     objects && !card.question && line("Objects", found(objects)),

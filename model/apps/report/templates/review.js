@@ -29,13 +29,17 @@ function badgeOf(card) {
 
 // Who said what. A file that the page saved has no confidence for an answer that a person wrote.
 function remarks(card) {
-  const isPrinted = card.marks.length || card.words.length || card.truths.length || card.status === "no answer";
-  const where = [origin(card, card.scene.pages.length > 1 ? card.marks.map(([page]) => page) : []), !isPrinted && "not among the words read"];
-  const said = [card.confidence == null ? "The file says " : "The model said ", answerText({ ...card, answer: card.prediction })];
+  const { scene, prediction, truths } = card;
+  const isNone = card.status === "no answer";
+  const isUnread = !(isNone || card.marks.length || card.words.length || truths.length);
+  const who = card.confidence == null ? "The file" : "The model";
+  const about = [origin(card, scene), isUnread && "not among the words read"].filter(Boolean).join(", ");
+  const answer = answerText({ ...card, answer: prediction });
+  const said = isNone ? [`${who} gave ${about}`] : [`${who} said `, answer, about && `, ${about}`];
   return [
-    card.truths.length > 0 && element("p", { class: "note" }, `Your file says ${card.truths.join(" · ")}`),
-    card.prediction && element("p", { class: "note said" }, ...said, ...where.filter(Boolean).map((text) => `, ${text}`)),
-    card.scene.notice && element("p", { class: "notice" }, card.scene.notice),
+    truths.length > 0 && element("p", { class: "note" }, `Your file says ${truths.join(" · ")}`),
+    prediction && element("p", { class: "note said" }, ...said),
+    scene.notice && element("p", { class: "notice" }, scene.notice),
   ];
 }
 

@@ -95,7 +95,7 @@ function showAnswer(own, entry, answer, isFirst) {
   const { scene } = own;
   const { colour, number } = entry;
   entry.marks = readMarks(scene, answer.marks).map((mark, at) => ({ ...mark, colour, number: at ? null : number }));
-  const where = origin(answer, scene.pages.length > 1 ? entry.marks.map(({ page }) => page) : []);
+  const where = origin(answer, scene);
   const strip = entry.marks.length ? [closeUp(scene, entry.marks)] : [];
   entry.node.classList.toggle("none", answer.status === "no answer");
   entry.waiting.replaceWith(answerText(answer), element("span", { class: "note origin" }, where), ...strip);
