@@ -5,24 +5,24 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.base.errors import UserError, next_step, printable, say
+from m4c.pipeline.project.paths import DVC_MODEL, OWN_MODEL, OWN_STORE, model_to_ask
 
 if TYPE_CHECKING:
     from m4c.model.params import Params
 
-# DVC owns `features` and `trained`. Commands run by hand write below `runs`.
-DVC_STORE, DVC_MODEL = Path("features"), Path("trained")
-OWN_STORE, OWN_MODEL = Path("runs/features"), Path("runs/model")
-
 PATH = click.Path(path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+MODEL_HELP = f"ready, or a saved model's folder or Hugging Face id.  [default: {OWN_MODEL}, else {DVC_MODEL}"
+
 REMEDIES = {
     errno.ENOSPC: "Free some space, or move the cache with M4C_CACHE, and run it again: finished work is kept.",
     errno.EDQUOT: "Free some space, or move the cache with M4C_CACHE, and run it again: finished work is kept.",
@@ -34,14 +34,32 @@ REMEDIES = {
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 def main() -> None:
-    """Answer questions about the text in photos."""
+    """Answer questions about the text in photos and documents."""
+    os.environ.setdefault("DVC_NO_ANALYTICS", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads starve each other beside any busy process
 
 
-def command(group: click.Group = main, name: str | None = None, preset: str | None = None) -> Callable[..., Any]:
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A user's mistake gives one message, and no traceback."""
+    try:
+        yield
+    except UserError as error:
+        raise click.ClickException(str(error)) from None
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        raise click.ClickException(printable(f"{error}. {REMEDIES.get(error.errno or 0, '')}")) from None
+
+
+def command(
+    group: click.Group = main, name: str | None = None, preset: str | None = None, hidden: bool = False
+) -> Callable[..., Any]:
     """Adds the options that every command takes, passes it the settings, and prints its result or its error."""
 
     def decorate(function: Callable[..., Any]) -> click.Command:
-        @group.command(name)
+        @group.command(name, hidden=hidden)
         @click.option("--preset", default=preset, help="A preset's name or YAML file, read instead of params.yaml.")
         @click.option("--set", "changes", multiple=True, metavar="SECTION.KEY=VALUE", help="Change one setting.")
         @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -50,17 +68,13 @@ def command(group: click.Group = main, name: str | None = None, preset: str | No
             from m4c.model.params import Params
             from m4c.pipeline.base.settings import load_settings
 
-            try:
+            with plain_errors():
+                if parts := options.pop("parts", None):
+                    changes += (f"run.parts={json.dumps(parts)}",)
                 params, source = load_settings(Params, preset, changes)
                 if function.__name__ in ("extract", "train", "compare"):
                     say(f"Settings: {source}.")
                 result = function(params, **options)
-            except UserError as error:
-                raise click.ClickException(str(error)) from None
-            except BrokenPipeError:
-                raise  # click ends quietly
-            except OSError as error:
-                raise click.ClickException(f"{error}. {REMEDIES.get(error.errno or 0, '')}") from None
             if result is not None and os.environ.get("RANK", "0") == "0":  # under torchrun, one process prints
                 click.echo(json.dumps(result, ensure_ascii=False) if as_json else as_text(result))
 
@@ -82,25 +96,14 @@ def as_text(value: Any, indent: str = "") -> str:
     return "\n".join(lines)
 
 
-def own_or_dvc(own: Path, dvc: Path) -> Path:
-    """What was made by hand, unless only `dvc repro` has made one."""
-    if own.exists() or not dvc.exists():
-        return own
-    say(f"There is no {own}, so {dvc} is used.")
-    return dvc
-
-
 model_option = click.option(
     "--model",
-    callback=lambda context, option, given: given or str(own_or_dvc(OWN_MODEL, DVC_MODEL)),
-    help=f"A saved model's folder or Hugging Face id.  [default: {OWN_MODEL}, else {DVC_MODEL}]",
+    callback=lambda context, option, given: model_to_ask(given),
+    help=f"{MODEL_HELP}, else ready]",
 )
-
-
-def required(value: Any, option: str, setting: str) -> Any:
-    if not value:
-        raise UserError(f"Give {option}, or set {setting} in params.yaml. `m4c init DIR` makes a demo project.")
-    return value
+part_option = click.option(
+    "--part", "parts", multiple=True, metavar="MODULE:CLASS", help="A class of your own that the model may import."
+)
 
 
 @command(preset="demo")
@@ -110,15 +113,17 @@ def init(params: "Params", folder: Path) -> Any:
     from m4c.pipeline.base.settings import to_yaml
     from m4c.pipeline.project.init import init
 
-    return init(folder, to_yaml(params), params)
+    with chdir(folder if folder.is_dir() else "."):  # where the user's own parts are
+        params_yaml = to_yaml(params.completed())
+    return init(folder, params_yaml, params)
 
 
-@main.command(hidden=True)
-def stamp_inputs() -> None:
+@command(hidden=True)
+def stamp_inputs(params: "Params") -> None:
     """The first stage of dvc.yaml."""
     from m4c.pipeline.project.stamps import write_stamps
 
-    write_stamps()
+    write_stamps(params)
 
 
 @command()
@@ -130,12 +135,12 @@ def prepare(params: "Params") -> Any:
 
 
 @command()
-@click.option("--images", type=FOLDER, help="A folder of photos.")
+@click.option("--images", type=FOLDER, help="A folder of photos and documents.")
 @click.option("--ocr-from", type=FILE, multiple=True, help="Words to import instead of running OCR.")
 @click.option("--rotations", type=FILE, help="A JSON object: image name to degrees counter-clockwise.")
 @click.option("--out", type=PATH, default=OWN_STORE, show_default=True, help="The store.")
 @click.option("--replace", is_flag=True, help="Let other images take the place of those in the store.")
-@click.option("--only", type=click.Choice(["ocr", "regions", "words"]), help="Run one stage.")
+@click.option("--only", type=click.Choice(["ocr", "regions", "words", "tiles"]), help="Run one stage.")
 @click.option("--workers", type=click.IntRange(1), help="Worker processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler.")
 def extract(
@@ -153,13 +158,14 @@ def extract(
     if not (images or ocr_from):
         inputs = params.data.inputs()
         images, ocr_from, rotations = inputs.images, inputs.ocr_from, rotations or inputs.rotations
-        required(images or ocr_from, "--images or --ocr-from", "data.images")
+        if not (images or ocr_from):
+            raise UserError("Give --images or --ocr-from, or set data.images in params.yaml.")
     where = {"workers": workers or params.run.workers, "scheduler": scheduler or params.run.scheduler}
-    params = params.model_copy(update={"run": params.run.model_copy(update=where)})
+    params = params.for_extraction().model_copy(update={"run": params.run.model_copy(update=where)})
     result = extract(params, images=images, ocr_from=ocr_from, rotations=rotations, **options)
     if not options["only"]:
-        store = "" if options["out"] == OWN_STORE else f" --features {options['out']}"
-        say(f"Stored in {options['out']}. Next: m4c train{store} --train QUESTIONS")
+        store = [] if options["out"] == OWN_STORE else ["--features", options["out"]]
+        say(f"Stored in {options['out']}. {next_step('train', *store, '--train', 'QUESTIONS')}")
     return result
 
 
@@ -186,49 +192,43 @@ def export(params: "Params", store: Path) -> None:
 def training_options(function: Callable[..., Any]) -> Callable[..., Any]:
     function = click.option("--val", type=FILE, help="Validation questions; else a slice of the images.")(function)
     function = click.option("--train", type=FILE, multiple=True, help="Training questions.")(function)
-    return click.option("--features", type=PATH, multiple=True, help="A store, or one for each --train.")(function)
+    function = click.option("--features", type=PATH, multiple=True, help="A store, or one for each --train.")(function)
+    return part_option(function)
 
 
-def training_inputs(params: "Params", features: list[Path], train: list[Path], val: Path | None) -> dict[str, Any]:
-    if features or train or val:
-        if not train:
-            raise UserError("Give the training questions with --train.")
-        return {"features": features or [own_or_dvc(OWN_STORE, DVC_STORE)], "train": train, "val": val}
-    inputs = params.data.inputs()
-    return {"features": [DVC_STORE], "train": required(inputs.train, "--train", "data.train"), "val": inputs.val}
+def for_training(params: "Params", **named: Any) -> tuple["Params", dict[str, Any]]:
+    """The settings, and the inputs with the keys that `--set` named."""
+    from m4c.model.inputs import training_inputs, training_settings
+
+    options, inputs = click.get_current_context().params, training_inputs(params, **named)
+    given = [change.partition("=")[0].strip() for change in options["changes"]]
+    return training_settings(params, inputs["train"], options["preset"], given), inputs | {"given": given}
 
 
 @command()
 @training_options
 @click.option("--out", type=PATH, default=OWN_MODEL, show_default=True, help="The saved model's folder.")
-@click.option("--logs", type=PATH, help="DVCLive's folder.  [default: beside the model]")
+@click.option("--logs", type=PATH, help="The folder for the curves.  [default: beside the model]")
 @click.option("--replace", is_flag=True, help="Let this model take the place of another in --out.")
 def train(params: "Params", out: Path, logs: Path | None, replace: bool, **inputs: Any) -> Any:
     """Train a model, or resume its training."""
     from m4c.model.training.train import train
 
     logs = logs or out.resolve().with_name(f"{out.resolve().name}-dvclive")
-    return train(params, **training_inputs(params, **inputs), out=out, logs=logs, replace=replace)
-
-
-def evaluation_inputs(params: "Params", model: str | None, features: Path | None, questions: Path | None) -> Any:
-    if model or features or questions:
-        model = model or str(own_or_dvc(OWN_MODEL, DVC_MODEL))
-        store = DVC_STORE if Path(model) == DVC_MODEL and DVC_STORE.exists() else OWN_STORE
-        return model, features or store, questions
-    if not DVC_MODEL.exists() and OWN_MODEL.exists():
-        return OWN_MODEL, OWN_STORE, None
-    return DVC_MODEL, DVC_STORE, params.data.inputs().val
+    params, inputs = for_training(params, **inputs)
+    return train(params, **inputs, out=out, logs=logs, replace=replace)
 
 
 @command()
-@click.option("--model", help="A saved model's folder or Hugging Face id.")
+@click.option("--model", help=f"{MODEL_HELP}]")
+@part_option
 @click.option("--features", type=PATH, help="The store.")
 @click.option("--questions", type=FILE, help="The questions.  [default: the slice that validated the model]")
 @click.option("--predictions", type=PATH, default="runs/predictions.json", show_default=True, help="File to write.")
 @click.option("--metrics", type=PATH, help="Write the result to this JSON file too.")
 def evaluate(params: "Params", predictions: Path, metrics: Path | None, **inputs: Any) -> Any:
     """Answer questions from a store, score the answers, and write a leaderboard file."""
+    from m4c.model.inputs import evaluation_inputs
     from m4c.model.scoring.evaluate import evaluate
 
     return evaluate(params, *evaluation_inputs(params, **inputs), predictions=predictions, metrics=metrics)
@@ -239,21 +239,19 @@ def evaluate(params: "Params", predictions: Path, metrics: Path | None, **inputs
 @click.option("--predictions", type=FILE, required=True)
 def score(params: "Params", questions: Path, predictions: Path) -> Any:
     """Score anyone's predictions."""
-    from m4c.model.scoring.metrics import score
-    from m4c.pipeline.formats.predictions import read_predictions
-    from m4c.pipeline.formats.questions import read_questions
+    from m4c.model.scoring.score_files import score_files
 
-    asked = read_questions(questions)
-    return score(asked, read_predictions(predictions, asked), params.evaluate.metric)
+    return score_files(questions, predictions, params.evaluate.metric)
 
 
 @command()
 @model_option
+@part_option
 @click.option("--draw", type=PATH, help="Save the picture with the copied words marked.")
 @click.argument("image", type=FILE)
 @click.argument("questions", nargs=-1, required=True)
 def ask(params: "Params", model: str, image: Path, questions: list[str], draw: Path | None) -> Any:
-    """Answer QUESTIONS about one IMAGE."""
+    """Answer QUESTIONS about one IMAGE, which may be a PDF."""
     from m4c.model.answering.ask import ask
 
     return ask(params, model, image, questions, draw)
@@ -261,35 +259,48 @@ def ask(params: "Params", model: str, image: Path, questions: list[str], draw: P
 
 @command()
 @model_option
+@part_option
 @click.option("--images", type=FOLDER, required=True)
-@click.option("--questions", type=FILE, required=True)
-@click.option("--out", type=PATH, required=True, help="A .csv or .jsonl file.")
+@click.option("--questions", type=FILE, help="A file of questions.  [default: the model's fields, of every image]")
+@click.option("--ask", multiple=True, metavar="QUESTION", help="Or ask this of every image.")
+@click.option("--min-confidence", type=click.FloatRange(0, 1), default=0.0, help="Mark answers below it as doubtful.")
+@click.option("--out", type=PATH, required=True, help="A .csv, .xlsx or .jsonl file.")
 def predict(params: "Params", **options: Any) -> Any:
-    """Answer a file of questions about a folder of photos."""
+    """Answer questions about a folder of photos and documents."""
     from m4c.model.answering.predict import predict
 
     return predict(params, **options)
 
 
 @command()
-@click.option("--model", help="A saved model's folder or Hugging Face id. Leave it out to show a store alone.")
+@click.option("--model", help="As for evaluate. Give --features alone to show a store.")
+@part_option
 @click.option("--features", type=PATH, help="The store.")
 @click.option("--questions", type=FILE, help="The questions.  [default: the slice that validated the model]")
+@click.option("--predictions", type=FILE, help="A file from predict, to check and correct. It needs --images.")
 @click.option("--images", type=FOLDER, help="The photos, for the gallery.")
 @click.option("--out", type=PATH, default="runs/report.html", show_default=True)
-def report(params: "Params", images: Path | None, out: Path, **inputs: Any) -> Any:
-    """Write one HTML page about an evaluation, or about a store."""
+def report(params: "Params", predictions: Path | None, images: Path | None, out: Path, **inputs: Any) -> Any:
+    """Write one HTML page about an evaluation or a store, or on which to review predict's answers."""
     from m4c.model.apps.report import report_evaluation, report_store
+    from m4c.model.inputs import evaluation_inputs, report_images
 
+    if predictions:
+        from m4c.model.apps.report.review import report_review
+
+        if not images or any(inputs.values()):
+            raise UserError("--predictions needs --images, and takes no --model, --features or --questions.")
+        return report_review(params, predictions, images=images, out=out)
     if inputs["features"] and not (inputs["model"] or inputs["questions"]):
         return report_store(inputs["features"], images=images, out=out)
     model, store, questions = evaluation_inputs(params, **inputs)
-    images = images or (params.data.inputs().images if store == DVC_STORE else None)
+    images = images or report_images(params, store)
     return report_evaluation(params, model, store, questions, images=images, out=out)
 
 
 @command()
 @model_option
+@part_option
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(1, 65535), default=7860, show_default=True)
 def serve(params: "Params", **options: Any) -> None:
@@ -311,13 +322,15 @@ def compare(
     """Train NETWORKS on the same features and seeds, and tabulate them. Each is NAME[,section.key=value...]."""
     from m4c.model.training.compare import compare
 
-    return compare(params, networks=networks, seeds=seeds, **training_inputs(params, **inputs), test=test, out=out)
+    params, inputs = for_training(params, **inputs)
+    return compare(params, networks=networks, seeds=seeds, **inputs, test=test, out=out)
 
 
 @command()
 @click.option("--images", type=FOLDER, required=True)
 @click.option("--annotations", type=FILE, required=True, help="CLEVR's scenes, or a COCO-format file.")
 @click.option("--out", type=PATH, default="runs/detector.safetensors", show_default=True)
+@click.option("--replace", is_flag=True, help="Let this detector take the place of another in --out.")
 def train_detector(params: "Params", **options: Any) -> Any:
     """Fine-tune a small Faster R-CNN for `regions.file`."""
     from m4c.pipeline.stages.regions.train import train_detector

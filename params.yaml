@@ -30,21 +30,23 @@ data:
 
 # Reading the words.
 ocr:
-  # rapid (RapidOCR's models), easy (EasyOCR) or none. Imported OCR files take its place.
+  # rapid (RapidOCR's models), easy (EasyOCR), none, or your own as module:Class. Imported OCR files take its place.
   engine: "rapid"
   # EasyOCR's language codes: ["en"], or several that share a script, such as ["en", "fr", "de", "es"]. RapidOCR's one
   # model reads all of its languages.
   languages: ["en"]
   # A folder with the engine's weights; empty for RapidOCR's own, or for EasyOCR's download.
   file: ""
-  # Text is looked for at no more than this many pixels along the longer side. Raise it for small print.
+  # Text is first looked for at no more than this many pixels along the longer side. RapidOCR then looks closer by
+  # itself; with EasyOCR, raise it for small print.
   side: 1024
   # Text read with less confidence is dropped.
   min_confidence: 0.5
 
 # Finding objects, and the appearance of objects and words.
 regions:
-  # detr, frcnn (Faster R-CNN's fc6), detectron2 (any of its R-CNNs; installed separately) or none.
+  # detr, frcnn (Faster R-CNN's fc6), detectron2 (any of its R-CNNs; installed separately), none, or your own as
+  # module:Class.
   detector: "detr"
   # Weights to download; empty for the first named here. detr: facebook/detr-resnet-50, or another DETR on Hugging
   # Face. frcnn: visual-genome (the paper's X-101), coco, or a URL. detectron2: grid-feats-R-50, grid-feats-X-101,
@@ -52,20 +54,12 @@ regions:
   weights: ""
   # Local weights, used instead: a checkpoint, or for detr a folder with config.json and model.safetensors.
   file: ""
-  # detectron2 only: a config file, or a name in its model zoo. The grid-feats weights need none.
-  config: ""
   # How many objects to keep, best first. DETR finds at most 100.
   max_objects: 100
   # Images are scaled to this short side; 0 for the weights' own, usually 800. DETR never enlarges an image.
   short_side: 0
   # The scale is lowered to keep the long side within this; 0 for the weights' own, usually 1333.
   long_side: 0
-  # R-CNNs: candidate boxes on each pyramid level; 0 for the weights' own (visual-genome: 6000).
-  proposals_before_nms: 0
-  # frcnn: boxes kept on each level; 0 for the weights' own (visual-genome: 1000).
-  proposals_after_nms: 0
-  # R-CNNs: boxes that are classified, over all levels; 0 for the weights' own (visual-genome: 2000).
-  proposals: 0
   # Also store the backbone's last map as this many cells a side, for LoRRA (its paper: 14); 0 for none.
   grid: 0
   # auto is bf16 where the hardware has it. Cached results of either precision are reused.
@@ -73,10 +67,22 @@ regions:
 
 # Each word's FastText vector and PHOC.
 words:
-  # fitted (a fastText file fitted once from BERT's embedding table) or wiki.en (the paper's, an 8.5 GB download).
+  # fitted (a fastText file fitted once from BERT's embedding table), wiki.en (the paper's, an 8.5 GB download), or
+  # none to skip this stage.
   vectors: "fitted"
   # Any 300-d fastText .bin file, to use in place of those.
   file: ""
+  # Your own features of each word, as a list of module:Class. M4C reads them too.
+  features: []
+
+# What the ready model sees of each image. Other networks do not need it.
+tiles:
+  # The ready model's SmolVLM: this one, HuggingFaceTB/SmolVLM-256M-Instruct, or a folder with a copy of either.
+  model: "HuggingFaceTB/SmolVLM-500M-Instruct"
+  # The most tiles of a page, its overview included. 1 is the fastest, and more show smaller print.
+  count: 5
+  # Store the tiles even though model.network does not read them, to evaluate or compare the ready model.
+  store: false
 
 # Where the work runs. Changing this reruns nothing.
 run:
@@ -86,10 +92,13 @@ run:
   scheduler: ""
   # auto, cpu, cuda or cuda:N.
   device: "auto"
+  # Classes, as module:Class, that a saved model may import although no other setting names them.
+  parts: []
 
 # The network.
 model:
-  # Which network to train.
+  # Which network to train: m4c, lorra, ramen, updn, ban, qcg, rn, mac, question-only, or your own as module:Class.
+  # ready needs no training.
   network: "m4c"
   # The most tokens read of a question.
   max_question: 32
@@ -143,10 +152,14 @@ model:
     fasttext: true
     # Use each word's PHOC.
     phoc: true
+    # Use your own `words.features`. auto does if the store has any, unless `fasttext` and `phoc` are both off.
+    extra: "auto"
     # How many of each word's pieces the encoder reads, in reading order; 0 for none, as in the paper.
     word_pieces: 4
     # Offer, beside a word that looks misread, the nearest spelling among the training answers.
     corrections: true
+    # Also offer corrections for imported words that have no confidences. Some rightly read names are then changed.
+    correct_without_confidence: false
     # Write the answer word by word; false chooses one whole answer or one word, in one step.
     decoder: true
     # The most words in an answer.
@@ -157,49 +170,12 @@ model:
     copying: true
     # The pointer knows each word's distance from the last one copied, and copies no word twice.
     follow_order: true
-    # softmax rewards every right choice at every step; sigmoid is the paper's soft multi-label loss.
+    # The recipe: how answers are matched to words, rewarded and decoded. sigmoid is the paper's.
     loss: "softmax"
     # With softmax: how many first words are each written out as an answer, of which the likeliest is given.
     openings: 3
     # With softmax: how alike a misread word must be to stand for an answer's word; 1 for exact matches only.
     fuzzy: 0.6
-
-  # The networks that choose one whole answer: LoRRA, RAMEN and its baselines.
-  classifier:
-    # Each hidden layer is this wide, or half, twice or three times as wide, in the published proportions.
-    width: 1024
-    # Multiplies each of the network's published dropout rates.
-    dropout_scale: 1.0
-    # Train with a softmax over the answers, not a sigmoid for each. MAC always does.
-    softmax: false
-    # Start the question's word vectors at random, not from GloVe or FastText. MAC always does.
-    random_words: false
-    # Append to each region the coordinates of this many by this many points across its box; 0 for none.
-    spatial_grid: 16
-    # Scale each region's appearance to length 1. RAMEN's code does so exactly when it appends the grid.
-    unit_appearance: true
-    # Extra dropout on each region's appearance, for data sets with few images. LoRRA has none.
-    appearance_dropout: 0.0
-    # RAMEN: join the question to each region before the projector.
-    early_fusion: true
-    # RAMEN: join the question to each region again before aggregating.
-    late_fusion: true
-    # RAMEN: gru or mean.
-    aggregation: "gru"
-    # RAMEN: dropout on the question vector.
-    question_dropout: 0.0
-    # BAN: attention maps.
-    glimpses: 8
-    # BAN: use the counting module.
-    counter: true
-    # QCG: edges kept for each region.
-    neighbours: 16
-    # QCG: multiplies the learning rate of the layers that choose edges, whose softmax saturates at high rates.
-    edge_rate: 1.0
-    # MAC: how often its cell runs.
-    reasoning_steps: 12
-    # LoRRA: the width at which attention and fusion multiply.
-    joint_width: 5000
 
 # Training it.
 train:
@@ -250,7 +226,8 @@ train:
 
 # Scoring it.
 evaluate:
-  # auto is the model's own metric, or TextVQA's soft vote for ten answers and exact match otherwise.
+  # auto is the model's own metric if it has one. Else public data sets, and questions with ten answers, are scored as
+  # on the leaderboards, and your own by a match that keeps signs and the separators in numbers.
   metric: "auto"
   # Questions answered at a time.
   batch_size: 64

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from m4c.model.answering.answer import Answer, Word
-    from m4c.model.answering.ask import Model, Photo
+    from m4c.model.answering.api import Model, Photo
     from m4c.model.data.examples import StoreDataset
 
 __all__ = ["Answer", "Model", "Photo", "StoreDataset", "Word"]
 _HOMES = {
     "Answer": "answering.answer",
     "Word": "answering.answer",
-    "Model": "answering.ask",
-    "Photo": "answering.ask",
+    "Model": "answering.api",
+    "Photo": "answering.api",
     "StoreDataset": "data.examples",
 }
 

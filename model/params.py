@@ -1,9 +1,12 @@
 """All of `params.yaml`."""
 
+from typing import Self
+
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.settings import TrainSettings
 from m4c.pipeline.base.parts import is_own
+from m4c.pipeline.base.settings import changed
 from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages.regions.settings import DetectorTrainSettings
 
@@ -17,6 +20,10 @@ class Params(PipelineSettings):
     """Scoring it."""
     train_detector: DetectorTrainSettings = DetectorTrainSettings()
     """The `train-detector` command."""
+
+    def for_extraction(self) -> Self:
+        """Tiles are costly, so they are stored unasked only for the network that reads them."""
+        return changed(self, ["tiles.store=true"]) if self.model.network == "ready" else self
 
 
 def named_parts(params: Params) -> list[str]:

@@ -28,6 +28,12 @@ def shared_cache(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """Where saved models' full paths are noted."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, tmp_path_factory, shared_cache, monkeypatch):
     """Each test works in `tmp_path`, with a cache of its own."""

@@ -1,7 +1,7 @@
 """An answer as users see it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from m4c.model.networks.network import AnswerWord, Prediction, Source
 from m4c.pipeline.store.records import Ocr, Record
@@ -25,6 +25,15 @@ class Answer:
     """From 0 to 1."""
     words: tuple[Word, ...]
     status: Literal["ok", "no answer"] = "ok"
+
+    @property
+    def page(self) -> int | None:
+        """The page of the first copied word."""
+        return next((word.page for word in self.words if word.page), None)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {"question": self.question, "answer": self.answer, "status": self.status}
+        return fields | {"confidence": self.confidence, "page": self.page, "words": list(map(asdict, self.words))}
 
 
 def as_answer(question: str, prediction: Prediction, record: Record) -> Answer:

@@ -5,6 +5,7 @@ Code counts by what it does, not by its comments or layout. Paths, worker counts
 
 import ast
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from importlib.util import find_spec
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.files import fingerprint, remembered_sha256
+from m4c.pipeline.base.files import fingerprint, remembered_sha256, remembering
 from m4c.pipeline.base.parts import read_options
 
 PACKAGE = Path(__file__).parents[2]
@@ -57,9 +58,8 @@ def content_digest(path: Path) -> str:
     """Of a file, or of a folder's files and their names. Hidden ones, such as a download's notes, do not count."""
     if not path.is_dir():
         return remembered_sha256(path)
-    names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    return fingerprint([(name.as_posix(), remembered_sha256(path / name)) for name in visible])
+    with remembering(f"the files in {path.resolve()}") as memo:
+        return fingerprint([(ascii(name), memo.sha256(ascii(name), path / name)) for name in _visible_files(path)])
 
 
 def source_files(modules: Iterable[str], without: tuple[str, ...] = ()) -> dict[str, Path]:
@@ -90,6 +90,17 @@ def source_files(modules: Iterable[str], without: tuple[str, ...] = ()) -> dict[
             if file.name in code.strings and file.suffix != ".py" and file.is_file():
                 found[f"{module}/{file.name}"] = file
     return found
+
+
+def _visible_files(folder: Path) -> list[str]:
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        again = os.path.realpath(parent) in seen  # through a link
+        seen.add(os.path.realpath(parent))
+        folders[:] = [] if again else sorted(name for name in folders if not name.startswith("."))
+        paths = (os.path.join(parent, name) for name in files if not name.startswith("."))
+        found += [os.path.relpath(path, folder) for path in paths if os.path.isfile(path)]
+    return sorted(found)
 
 
 def _digest(files: dict[str, Path]) -> str:

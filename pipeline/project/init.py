@@ -1,5 +1,6 @@
 """`init`: makes a folder into a git and DVC project."""
 
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ from jinja2 import Template
 
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.datasets.settings import PREPARED
-from m4c.pipeline.project.stamps import LOCAL_FILES, STAMPS
+from m4c.pipeline.project.stamps import STAMPS
 from m4c.pipeline.settings import PipelineSettings
 
 OUTPUTS = [STAMPS.as_posix(), PREPARED.as_posix(), "features", "trained", "dvclive", "results"]
@@ -33,8 +34,6 @@ def dvc_yaml(checkout: bool = False) -> str:
     text = Path(__file__).with_name("dvc.yaml.jinja").read_text()
     return Template(text, trim_blocks=True, keep_trailing_newline=True).render(
         m4c="python cli.py" if checkout else "m4c",
-        local_files=LOCAL_FILES,
-        variable=lambda name: "${" + name + "}",
         code=lambda *paths: ",\n           " + ", ".join(paths) if checkout else "",
     )
 
@@ -59,7 +58,7 @@ def init(folder: Path, params_yaml: str, settings: PipelineSettings) -> dict[str
     for setting in ("images", "train", "val", "ocr_from", "source"):
         if (path := getattr(settings.data, setting)) and not (folder / Path(path).expanduser()).exists():
             say(f"There is no {folder / path} yet. In params.yaml, data.{setting} is absolute or starts at {folder}.")
-    return {"folder": str(folder), "written": written, "next": f"cd {folder} && dvc repro"}
+    return {"folder": str(folder), "written": written, "next": f"cd {shlex.quote(str(folder))} && dvc repro"}
 
 
 def _check_folder(folder: Path, files: dict[str, str]) -> None:

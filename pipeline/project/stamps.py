@@ -1,27 +1,55 @@
-"""The `inputs` stage of `dvc.yaml`: notes the hash of each local file that a setting names.
+"""The `inputs` stage of `dvc.yaml`: notes the hash of each local file, and each user's part, that a setting names.
 
-Each later stage depends on the notes of its own settings, so replacing a file reruns only the stages that read it.
+DVC cannot depend on a path that may be empty, or that may be a name instead. So each later stage depends on the notes
+of its own settings, and replacing a file reruns only the stages that read it.
 """
 
+from functools import reduce
 from pathlib import Path
+from typing import Any
+
+from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.files import fingerprint
+from m4c.pipeline.base.identity import code_digest, content_digest, local_path
+from m4c.pipeline.base.parts import is_own
+from m4c.pipeline.base.settings import Section
 
 STAMPS = Path(".inputs")
 
-# The settings that may name a local file or folder.
-LOCAL_FILES = (
+# These are empty, or name a local file or folder.
+FILES = (
     "data.source", "data.images", "data.train", "data.val", "data.ocr_from", "ocr.file", "regions.file", "words.file",
-    "model.answers_file", "model.glove_file", "train.start_from",
+    "model.answers_file", "model.glove_file",
 )  # fmt: skip
+# These may also name something to download.
+FILES_OR_NAMES = ("regions.config", "tiles.model", "model.m4c.encoder", "train.start_from")
+# These may name users' own parts, whose options may name files.
+PARTS = ("ocr.engine", "regions.detector", "words.features", "model.network")
 
 
-def write_stamps() -> None:
-    from dvc.repo import Repo
+def write_stamps(settings: Section) -> None:
+    def value_of(setting: str) -> Any:
+        return reduce(getattr, setting.split("."), settings)
 
+    stamps = {}
+    for setting in FILES + FILES_OR_NAMES:
+        value = value_of(setting)
+        path = Path(value).expanduser()
+        if value and setting in FILES and not path.exists():
+            raise UserError(f"{setting} is {value}, but there is no such file or folder. Correct params.yaml.")
+        stamps[setting] = content_digest(path) if value and path.exists() else "not set"
+    for setting in PARTS:
+        value = value_of(setting)
+        own = list(filter(is_own, value if isinstance(value, list) else [value]))
+        options = value_of(f"{setting.partition('.')[0]}.options")
+        stamps[setting] = fingerprint([code_digest(*own), _file_digests(options)]) if own else "not set"
     STAMPS.mkdir(exist_ok=True)
-    with Repo() as repo:
-        stage = repo.stage.get_target("inputs@local")
-        values = stage.params[0].read_params()
-        files = [dependency for dependency in stage.deps if dependency not in stage.params]
-        for setting, file in zip(LOCAL_FILES, files, strict=True):
-            # DVC has just hashed these files, and remembers, so a large folder is not read again.
-            (STAMPS / setting).write_text(f"{file.get_hash().value if values[setting] else 'not set'}\n")
+    for setting, stamp in stamps.items():
+        (STAMPS / setting).unlink(missing_ok=True)  # it may be a link into DVC's cache
+        (STAMPS / setting).write_text(f"{stamp}\n")
+
+
+def _file_digests(options: Any) -> Any:
+    if isinstance(options, dict):
+        return {key: _file_digests(value) for key, value in options.items()}
+    return content_digest(path) if (path := local_path(options)) else None

@@ -6,7 +6,7 @@ from typing import Any
 from m4c.pipeline.base.device import usable_cores
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.stages.images import ImageSource
-from m4c.pipeline.stages.pages import SHARED_SIDE, Document  # noqa: F401
+from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.stages.recipes import recipe_for, settings_for, stage_module
 from m4c.pipeline.store.codec import PARTS, decode, encode
 from m4c.pipeline.store.records import STAGES, Ocr, Recipe, Record, Stage
@@ -54,6 +54,3 @@ class Extractor:
         with self._turns[stage]:
             result = stage_module(stage).compute(self.engine(stage), getattr(self.settings, stage), document, ocr)
         return encode(vars(result))
-
-
-Photo = Document

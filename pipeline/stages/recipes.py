@@ -74,11 +74,3 @@ def settings_for(recipes: dict[Stage, Recipe]) -> PipelineSettings:
 
 def _parts(stage: Stage, recipe: Recipe) -> Collection[Any]:
     return stage_module(stage).parts(getattr(settings_for({stage: recipe}), stage)).values()
-
-
-def is_imported(recipe: Recipe) -> bool:
-    return recipe.imported
-
-
-def differences(then: Recipe, now: Recipe) -> str:
-    return then.differences(now)

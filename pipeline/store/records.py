@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 Stage = Literal["ocr", "regions", "words", "tiles"]
-STAGES: tuple[Stage, ...] = ("ocr", "regions", "words")
+STAGES: tuple[Stage, ...] = ("ocr", "regions", "words", "tiles")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
-from m4c.model.answering.predict import added_columns, as_cell, write_csv
+from m4c.model.answering.predict import added_columns
+from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.formats.table import column_name
 from tests.extraction import sign
 from tests.model.tiny import QUESTIONS
@@ -39,18 +41,18 @@ def test_a_spreadsheet_keeps_its_columns_and_every_row_gets_a_status(predict):
     sign("=SUM(A1)").save("photos/sum.png")
     sign("NOT ASKED").save("photos/other.png")
     Path("photos/broken.png").write_text("not a picture")
-    names = ["stop.png", "sum.png", "broken.png", "gone.png", "../photos/exit.png"]
+    names = ["stop.png", "sum.png", "broken.png", "gone.png", "../other/exit.jpg"]
     Path("q.csv").write_text("Shelf;Photo;Question\n" + "".join(f"007é;{name};{SAYS}\n" for name in names))
     # The model's settings count, not the command's.
     result = predict("q.csv", "out.csv", "--set", "ocr.engine=none", "--set", "run.workers=1")
     assert [result[key] for key in ("answered", "unreadable", "missing", "computed", "reused")] == [2, 1, 2, 1, 1]
     rows = read_csv("out.csv")
-    assert list(rows[0]) == ["Shelf", "Photo", "Question", "answer", "confidence", "status"]
+    assert list(rows[0]) == ["Shelf", "Photo", "Question", "answer", "confidence", "status", "labelled_by"]
     assert [(row["Shelf"], row["Photo"]) for row in rows] == [("007é", name) for name in names]
     assert [row["status"] for row in rows] == ["ok", "ok", "unreadable image", "missing image", "missing image"]
     assert [row["answer"] for row in rows] == ["STOP", "'=SUM(A1)", "", "", ""]
     assert 0 < float(rows[0]["confidence"]) <= 1 and rows[2]["confidence"] == ""
-    assert not list(Path(os.environ["M4C_CACHE"]).glob("predict-*"))
+    assert not list(Path(os.environ["M4C_CACHE"]).glob("scratch/*"))
 
 
 def test_the_answers_are_those_of_evaluate_and_the_true_ones_are_kept(predict, run, project):
@@ -66,7 +68,10 @@ def test_json_lines_keep_their_values(predict):
     Path("q.jsonl").write_text(json.dumps(row))
     predict("q.jsonl", "out.jsonl")
     written = json.loads(Path("out.jsonl").read_text())
-    assert written == row | {"answer": "STOP", "confidence": written["confidence"], "status": "ok"}
+    (word,) = written.pop("words")
+    assert (word["text"], word["source"], word["page"], len(word["box"])) == ("STOP", "ocr", 1, 4)
+    added = {"answer": "STOP", "confidence": written["confidence"], "status": "ok", "labelled_by": "model"}
+    assert written == row | added
 
 
 def test_the_output_can_be_scored(predict, run):
@@ -76,12 +81,12 @@ def test_the_output_can_be_scored(predict, run):
 
 
 def test_mistakes_are_refused_and_nothing_is_written(predict):
-    Path("q.csv").write_text(text := f"image,question\nelsewhere/stop.png,{SAYS}\n")
+    Path("q.csv").write_text(text := f"image,question\nelsewhere/none.png,{SAYS}\n")
     Path("link.csv").symlink_to("q.csv")
     assert "overwritten" in predict("q.csv", "q.csv", fails=True)
     assert "overwritten" in predict("link.csv", "q.csv", fails=True)
     assert ".jsonl" in predict("q.csv", "photos/stop.png", fails=True)
-    assert "elsewhere/stop.png" in predict("q.csv", "out.csv", fails=True)
+    assert "elsewhere/none.png" in predict("q.csv", "out.csv", fails=True)
     assert Path("q.csv").read_text() == text and not Path("out.csv").exists()
 
 
@@ -93,29 +98,42 @@ def test_other_word_vectors_are_refused(predict, project):
     assert "`words`" in predict(project.questions, "out.csv", model="model", fails=True)
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+44 20 7946", "-2+3", "@SUM(A1)", " =1", "\t1", "＝1"])
-def test_a_formula_stays_text(text):
-    assert as_cell(text) == "'" + text
-
-
-def test_plain_values_are_left_alone():
-    assert [as_cell(value) for value in ("-5", "+1.5", "a=b", -3, None, ["é"])] == [
-        "-5",
-        "+1.5",
-        "a=b",
-        "-3",
-        "",
-        '["é"]',
-    ]
-
-
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["Answer", "answer ", "Status", "confidence", "prediction", "Predicted Status"])))
 def test_new_columns_never_take_an_old_name(columns):
-    assert set(added_columns(columns)).isdisjoint(map(column_name, columns))
+    assert set(added_columns(columns, ["answer", "confidence", "status"])).isdisjoint(map(column_name, columns))
 
 
-def test_line_breaks_and_quotes_survive():
-    rows = [{"a": 'say "hi",\nthen go', "b": "東京"}]
-    write_csv(Path("t.csv"), ["a", "b"], rows)
-    assert read_csv("t.csv") == rows
+def test_a_name_as_macos_writes_it_finds_its_file(predict):
+    Path("photos/stop.png").rename("photos/cafe\u0301.png")
+    names = ["caf\u00e9.png", "photos/exit.png", str(Path("photos/open.png").absolute()), "SALE.PNG"]
+    Path("q.csv").write_text("image,question\n" + "".join(f"{name},{SAYS}\n" for name in names))
+    assert predict("q.csv", "out.csv")["answered"] == 4
+    assert [row["image"] for row in read_csv("out.csv")] == names
+
+
+def test_without_questions_each_image_gets_one_row_which_trains_as_it_is(predict, run, project):
+    options = ["predict", "--model", project.model, "--images", "photos", "--out"]
+    assert run(*options, "asked.csv", "--ask", SAYS)["columns"][:3] == ["image", SAYS, f"{SAYS} confidence"]
+    rows = {row["image"]: row for row in read_csv("asked.csv")}
+    assert len(rows) == 6 and rows["stop.png"][SAYS] == "STOP"
+
+    middle = sorted(float(row[f"{SAYS} confidence"]) for row in rows.values())[3]
+    result = run(*options, "sure.xlsx", "--ask", SAYS, "--min-confidence", middle)
+    labels = read_questions(Path("sure.xlsx"))
+    sure = {name: (row[SAYS],) for name, row in rows.items() if float(row[f"{SAYS} confidence"]) >= middle}
+    assert 0 < result["doubtful"] == 6 - len(sure)
+    assert {q.image: q.answers for q in labels if q.answers} == sure
+    assert {q.image for q in labels if q.model_labelled} >= sure.keys()
+
+    assert run(*options, "own.jsonl")["questions"] == 12  # the two questions that it was trained on
+    assert len(Path("own.jsonl").read_text().splitlines()) == 6
+
+
+def test_an_answer_in_a_document_has_its_page(predict, run, project):
+    Image.new("RGB", (320, 160), "white").save("photos/two.tiff", save_all=True, append_images=[sign("STOP")])
+    Path("q.csv").write_text(f"image,question\ntwo.tiff,{SAYS}\n")
+    predict("q.csv", "out.csv")
+    assert [(row["answer"], row["page"]) for row in read_csv("out.csv")] == [("STOP", "2")]
+    (answer,) = run("ask", "--model", project.model, "photos/two.tiff", SAYS)
+    assert (answer["page"], answer["words"][0]["page"], answer["status"]) == (2, 2, "ok")

@@ -13,14 +13,14 @@ import pytest
 from m4c.model.params import Params
 from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.project.init import DVC_FILES, dvc_yaml
-from m4c.pipeline.project.stamps import LOCAL_FILES
+from m4c.pipeline.project.stamps import FILES, FILES_OR_NAMES, PARTS
 from tests import miniatures
 from tests.conftest import ROOT
 from tests.detectors import as_options, tiny_rcnn
 from tests.file_server import file_server
 from tests.vectors import tiny_vectors
 
-STAGES = ["inputs@local", "prepare", "ocr", "regions", "words", "train", "evaluate", "report"]
+STAGES = ["inputs", "prepare", "ocr", "regions", "words", "tiles", "train", "evaluate", "report"]
 SMALL = {
     "model.m4c.question_from": "scratch",
     "model.m4c.joint_from": "scratch",
@@ -86,8 +86,8 @@ def test_the_checkout_has_the_generated_files():
 def test_every_file_setting_is_a_dependency_of_a_stage():
     sections = Params().model_dump()
     files = {f"{section}.{key}" for section in sections for key in sections[section] if key.endswith("file")}
-    assert files <= set(LOCAL_FILES)
-    assert all(f".inputs/{setting}" in dvc_yaml() for setting in LOCAL_FILES)
+    assert files <= set(FILES)
+    assert all(f".inputs/{setting}" in dvc_yaml() for setting in FILES + FILES_OR_NAMES + PARTS)
 
 
 def test_init_commits_only_its_own_files_and_can_be_repeated(run):
@@ -116,24 +116,24 @@ def test_a_project_from_the_demo_to_photos_of_ones_own(start, tmp_path):
     edit_params(' images: ""', f" images: {photos}")
     edit_params(' train: ""', f" train: {questions}")
     assert stages_run("repro") == STAGES
-    assert "up to date" in dvc("repro")
+    assert stages_run("repro") == ["inputs"]
     assert all(path.stat().st_nlink > 1 for path in Path("trained").iterdir())
     assert "results/metrics.json" in dvc("metrics", "show")
     assert "dvclive/plots/metrics/loss.tsv" in json.loads(dvc("plots", "show", "--json"))["data"]
 
     # Queued, it runs in a copy of the project.
     dvc("exp", "run", "--queue", "--name", "slower", "-S", "train.lr=1e-4", "-S", "run.device=cpu")
-    assert stages_run("exp", "run", "--run-all") == ["train", "evaluate", "report"]
+    assert stages_run("exp", "run", "--run-all") == ["inputs", "train", "evaluate", "report"]
     dvc("exp", "apply", "slower")
     assert load_settings(Params)[0].train.lr == 1e-4
-    assert "up to date" in dvc("status")
 
     def stale():
         dvc("repro", "inputs")
-        return set(json.loads(dvc("status", "--json")))
+        return set(json.loads(dvc("status", "--json"))) - {"inputs"}
 
+    assert stale() == set()
     tiny_vectors(tmp_path / "vectors.bin", seed=1)
-    assert stale() == {"words"}
+    assert stale() == {"words", "train"}
     questions.write_text(questions.read_text() + "sale.jpg,What?,sale\n")
     assert stale() == {"words", "train", "evaluate", "report"}
     miniatures.write(photos, {"sale.jpg": miniatures.picture("sale")})

@@ -1,0 +1,33 @@
+"""Every project starts with the demo's `params.yaml`. Its tiny model must not be trained on a user's own questions."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from m4c.pipeline.base.errors import say
+from m4c.pipeline.base.settings import S, build_settings, load_settings
+
+
+def without_demo_sizes(settings: S, given: Collection[str]) -> S:
+    """Settings that still have the demo's values get their defaults back, but for those that are `given`."""
+    schema = type(settings)
+    default, demo = (dict(_flat(each.model_dump())) for each in (schema(), load_settings(schema, "demo")[0]))
+    values = settings.model_dump(exclude_unset=True)
+    now = dict(_flat(values))
+    keys = [key for key in now if now[key] == demo.get(key) != default.get(key) and key not in ("data.name", *given)]
+    for key in keys:
+        *sections, last = key.split(".")
+        section = values
+        for name in sections:
+            section = section[name]
+        del section[last]
+    if keys:
+        say(
+            f"These are your own questions, so {', '.join(keys)} take their defaults, not the demo's values. "
+            'To keep those, set data.name to "" in params.yaml.'
+        )
+    return build_settings(schema, values, "the settings")
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
