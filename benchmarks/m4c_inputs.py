@@ -19,9 +19,10 @@ from m4c.pipeline.formats.imported_ocr import read_ocr
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.store.reader import Store
-from m4c.pipeline.store.records import STAGES, Ocr, Recipe, Record, Regions, Words
+from m4c.pipeline.store.records import Ocr, Recipe, Record, Regions, Stage, Words
 from m4c.pipeline.store.writer import write_store
 
+STAGES: tuple[Stage, ...] = ("ocr", "regions", "words")
 Texts = tuple[list[Question], dict[str, list[str]], Tokenizer]
 
 

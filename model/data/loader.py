@@ -1,9 +1,11 @@
 """Reads batches from stores and brings them to the device."""
 
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,22 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from m4c.model.data.examples import Item, read_examples
+from m4c.model.data.parcel import Parcel
 from m4c.model.networks.batch import B, map_tensors
-from m4c.model.networks.network import Batch, Batcher
-from m4c.model.training.processes import Processes
+from m4c.model.networks.network import Batcher
+from m4c.model.training.processes import Processes, own_cores, processes_here
 from m4c.model.training.settings import TrainSettings
+from m4c.pipeline.base.errors import say
 from m4c.pipeline.store.records import Stage
 
 MOST_WORKERS = 8
+READ_AHEAD = 2  # lists of batches, for each worker
+SHARED_MEMORY = Path("/dev/shm")
 
 
-@dataclass
-class Updates(Dataset[list[Batch]]):
-    """Item i is this process's micro-batches of update i. It depends on the seed and i alone, so a run can resume."""
+@dataclass(frozen=True)
+class Updates:
+    """Which questions this process has in each update. Only the seed and the step decide, so a run can resume."""
 
     items: Sequence[Item]
     stages: Sequence[Stage]
@@ -34,15 +40,20 @@ class Updates(Dataset[list[Batch]]):
     def batch_size(self) -> int:
         return min(self.settings.batch_size, len(self.items))
 
-    def __getitem__(self, step: int) -> list[Batch]:
+    def micro_batches(self, step: int) -> list[list[int]]:
+        """Indices into `items`."""
         seed, size = self.settings.seed, len(self.items)
         drawn = range(step * self.batch_size, (step + 1) * self.batch_size)[self.processes.rank :: self.processes.count]
-        items = [self.items[_shuffled(seed, index // size, size)[index % size]] for index in drawn]
-        parts = -(-len(items) // self.settings.micro_batch)
-        return [
-            self.batcher(read_examples(items[part::parts], self.stages), np.random.default_rng([seed, step]))
-            for part in range(parts)
-        ]
+        indices = [int(_shuffled(seed, index // size, size)[index % size]) for index in drawn]
+        parts = -(-len(indices) // self.settings.micro_batch)
+        return [indices[part::parts] for part in range(parts)]
+
+    def rng(self, step: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, step])
+
+    def __call__(self, step: int) -> list[Any]:
+        parts = ([self.items[index] for index in part] for part in self.micro_batches(step))
+        return [self.batcher(read_examples(items, self.stages), self.rng(step)) for items in parts]
 
 
 @lru_cache(maxsize=2)
@@ -50,20 +61,54 @@ def _shuffled(seed: int, epoch: int, size: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch, size]).permutation(size)
 
 
-def prefetched(updates: Updates, steps: range) -> Iterator[list[Batch]]:
-    """A GPU is fed by worker processes, through pinned memory. On a CPU they would only take its cores."""
-    device = updates.processes.device
-    spare = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
-    workers = max(0, min(MOST_WORKERS, spare)) if device.type == "cuda" else 0
+def prefetched(make: Callable[[int], list[Any]], steps: range, device: torch.device) -> Iterator[list[Any]]:
+    """The batches that `make` gives for each step, on the device."""
+    workers, gpu = worker_count(device), device.type == "cuda"
+    if not workers:
+        for step in steps:
+            yield [to_device(batch, device) for batch in make(step)]
+        return
+    # A worker that finds shared memory full is never heard of again, so each list of batches has only its share.
+    shared_room = free_shared_memory() // (processes_here() * 2 * (workers * READ_AHEAD + 2))
     loader = DataLoader(
-        updates, batch_size=None, sampler=steps, num_workers=workers, pin_memory=bool(workers), collate_fn=_as_it_is
+        _Parcels(make, shared_room),
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        prefetch_factor=READ_AHEAD,
+        pin_memory=gpu,
+        collate_fn=list,
+        generator=torch.Generator(),  # else it draws from the one that dropout uses
     )
-    for batches in loader:
-        yield [to_device(batch, device) for batch in batches]
+    stream = torch.cuda.Stream(device) if gpu else None
+    for parcels in loader:
+        if sum(len(parcel.data) for parcel in parcels) > shared_room:
+            _say_once(f"{SHARED_MEMORY} is small, so batches come slowly. In Docker, add --shm-size=4g.")
+        yield [parcel.open(device, stream) for parcel in parcels]
 
 
-def _as_it_is(batches: Any) -> Any:
-    return batches
+def worker_count(device: torch.device) -> int:
+    """A GPU is fed by worker processes. On a CPU they would only take its cores."""
+    return min(MOST_WORKERS, own_cores() - 1) if device.type == "cuda" else 0
+
+
+def free_shared_memory() -> int:
+    return shutil.disk_usage(SHARED_MEMORY).free if os.access(SHARED_MEMORY, os.W_OK) else 0
+
+
+@dataclass(frozen=True)
+class _Parcels(Dataset[list[Parcel]]):
+    make: Callable[[int], list[Any]]
+    shared_room: int
+
+    def __getitem__(self, step: int) -> list[Parcel]:
+        batches = self.make(step)
+        return [Parcel.of(batch, self.shared_room // len(batches)) for batch in batches]
+
+
+@lru_cache
+def _say_once(message: str) -> None:
+    say(message)
 
 
 def to_device(batch: B, device: torch.device) -> B:

@@ -11,17 +11,25 @@ B = TypeVar("B")
 class TypedBatch:
     """The base of a dataclass that is a batch, or a part of one. Its tensors move to the device as a dict's do."""
 
+    padded = False  # whether it has the fixed shape, which is replayed
 
-def map_tensors(change: Callable[[Tensor], Any], batch: B, kind: type = Tensor) -> B:
+
+def map_tensors(change: Callable[[Any], Any], batch: B, kind: type = Tensor) -> B:
     """The batch with each value of that `kind` changed, at any depth. Lists are not looked into."""
     value: Any = batch
     if isinstance(value, kind):
-        return change(value)  # type: ignore[arg-type]
+        return change(value)
     if isinstance(value, dict):
         value = {name: map_tensors(change, part, kind) for name, part in value.items()}
     elif isinstance(value, TypedBatch):
         value = type(value)(**map_tensors(change, vars(value), kind))
     return value
+
+
+def tensors_of(batch: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    map_tensors(found.append, batch)
+    return found
 
 
 def count_of(batch: Any) -> int:

@@ -5,18 +5,21 @@ import json
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
-from tqdm import tqdm
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from m4c.model.data.loader import Updates, prefetched
+from m4c.model.data.feeds import TrainingFeed
+from m4c.model.data.loader import Updates
 from m4c.model.networks.network import Network
+from m4c.model.networks.replay import Execution, choose_execution
 from m4c.model.saved.folder import write_tensors
+from m4c.model.training.meter import Meter
 from m4c.model.training.optimiser import Optimiser, rate
 from m4c.pipeline.base.errors import UserError, say
 
@@ -40,9 +43,9 @@ class Run:
     """One training run's state, and its checkpoint file."""
 
     def __init__(self, network: Network, updates: Updates, checkpoint: Path) -> None:
+        updates = updates if network.splittable else _unsplit(updates, network.settings.network)
         self.settings, self.processes = updates.settings, updates.processes
-        self.network, self.updates, self.checkpoint = network.to(self.processes.device), updates, checkpoint
-        self.optimiser = Optimiser(network, self.settings, self.processes)
+        self.network, self.checkpoint = network.to(self.processes.device), checkpoint
         self.judged = copy.deepcopy(network) if self.settings.average else network  # what is validated and kept
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
@@ -51,28 +54,43 @@ class Run:
         if not self.total:
             self.epoch_steps = max(self.epoch_steps, self.settings.min_steps / self.settings.epochs)
             self.total = math.ceil(self.settings.epochs * self.epoch_steps)
+        execution = self._execution()
+        self.feed = TrainingFeed(network, updates, execution)
+        self.optimiser = Optimiser(network, self.settings, self.processes, execution, self.feed.tables)
         if checkpoint.exists():
             self._restore()
         if len(set(self.processes.gather(self.progress.step))) > 1:
             raise UserError("Not every process can see the checkpoint. Put M4C_CACHE on a folder that they share.")
+
+    def _execution(self) -> Execution:
+        wanted = self.settings.execution
+        if self.processes.count > 1:
+            if wanted not in ("auto", "plain"):
+                raise UserError(f"train.execution={wanted} works with one process only. Set it to auto.")
+            return "plain"
+        execution = choose_execution(wanted, self.network, self.processes.device, self.total)
+        if execution == "compiled":
+            say("The first update is compiled, which takes about a minute.")
+        return execution
 
     def fit(self, validate: Callable[[Network], dict[str, Any]], log: Callable[[dict[str, float]], None]) -> Progress:
         """Train to the end. The network is left with its best weights."""
         settings, processes, progress = self.settings, self.processes, self.progress
         for row in progress.history:
             log(row)
-        interval = settings.validate_every or math.ceil(self.epoch_steps)
+        every = settings.validate_every
+        interval = self.total if every == "end" else every or math.ceil(self.epoch_steps)
         steps = range(progress.step, progress.step if self._stalled() else self.total)
         saved_at, started = time.monotonic(), time.monotonic() - progress.seconds
         unread = torch.zeros(2, device=processes.device)  # loss and gradient norm, summed since the last check
         self.network.train()
-        bar = tqdm(desc="train", total=self.total, initial=steps.start, disable=None if processes.first else True)
-        for step, batches in zip(steps, prefetched(self.updates, steps), strict=True):
+        meter = Meter(steps.start, self.total, shown=processes.first)
+        for step, batches in zip(steps, self.feed(steps), strict=True):
             _seed(hash((settings.seed, step, processes.rank)), processes.device)  # dropout then needs no saved state
             lr = rate(settings, step, self.total, int(step / self.epoch_steps))
             unread += torch.stack(self.optimiser.update(batches, lr))
             self._average(step)
-            bar.update()
+            meter.advance()
             progress.step = step + 1
             validating = progress.step % interval == 0 or progress.step == self.total
             if not validating and progress.step % CHECK_EVERY:
@@ -93,7 +111,7 @@ class Run:
             if time.monotonic() - saved_at >= settings.checkpoint_seconds and processes.first:
                 self._save()
                 saved_at = time.monotonic()
-        bar.close()
+        meter.close()
         self.network.load_state_dict(self.best)
         return progress
 
@@ -119,9 +137,10 @@ class Run:
     @torch.no_grad()
     def _average(self, step: int) -> None:
         if self.judged is not self.network:
+            # `AveragedModel` would make the host wait for the GPU at each update, and average frozen weights too.
             decay = min(self.settings.average, step / (step + 9))  # early on, the starting weights must fade fast
-            old, new = (tuple(p for p in net.parameters() if p.requires_grad) for net in (self.judged, self.network))
-            torch._foreach_lerp_(old, new, 1 - decay)
+            old, new = ([p for p in net.parameters() if p.requires_grad] for net in (self.judged, self.network))
+            get_ema_multi_avg_fn(decay)(old, new, step)
             for kept, buffer in zip(self.judged.buffers(), self.network.buffers(), strict=True):
                 kept.copy_(buffer)
 
@@ -150,6 +169,16 @@ class Run:
         self.best = parts["best"]
         if self.processes.first:
             say(f"Resuming after update {self.progress.step}.")
+
+
+def _unsplit(updates: Updates, name: str) -> Updates:
+    """Batch norm on a part of a batch would give another gradient."""
+    settings = updates.settings
+    if updates.processes.count > 1:
+        raise UserError(f"{name} uses batch norm, so its batches cannot be split. Train it with one process.")
+    if settings.micro_batch < updates.batch_size:
+        say(f"{name} uses batch norm, so it gets whole batches. To save memory, lower train.batch_size.")
+    return replace(updates, settings=settings.model_copy(update={"micro_batch": updates.batch_size}))
 
 
 def _seed(seed: int, device: torch.device) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from m4c.pipeline.base.device import choose_device
+from m4c.pipeline.base.device import choose_device, usable_cores
 
 T = TypeVar("T")
 
@@ -35,6 +35,16 @@ class Processes:
         if self.count > 1:
             distributed.all_reduce(tensor)
         return tensor
+
+
+def processes_here() -> int:
+    """How many of the processes share this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def own_cores() -> int:
+    """This process's share of the cores that the affinity mask and a container's quota allow."""
+    return max(1, usable_cores() // processes_here())
 
 
 def join(device_name: str) -> Processes:

@@ -1,10 +1,27 @@
 """The `train` section of `params.yaml`."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, WrapValidator
 
-from m4c.pipeline.base.settings import Precision, Section
+from m4c.pipeline.base.settings import Section
+
+
+def _one_message(expected: str) -> WrapValidator:
+    """Else a wrong value would get a message for each type that it could have had."""
+
+    def check(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"{value!r} is not {expected}.") from None
+
+    return WrapValidator(check)
+
+
+Clip = Annotated[Annotated[float, Field(gt=0)] | Literal["none"], _one_message("a number above 0, or none")]
+Interval = Annotated[Annotated[int, Field(ge=0)] | Literal["end"], _one_message("a number of updates, or end")]
+Choice = Annotated[bool | Literal["auto"], _one_message("true, false or auto")]
 
 
 class TrainSettings(Section):
@@ -21,15 +38,16 @@ class TrainSettings(Section):
     batch_size: int = Field(default=32, ge=1)
     """Questions in an update, over all processes."""
     micro_batch: int = Field(default=128, ge=1)
-    """The most questions on one device at a time. Lower it to save memory: the gradient stays the same."""
+    """The most questions on one device at a time. Lower it to save memory: the gradient stays the same.
+    Networks with batch norm, such as RAMEN and RN, always get whole batches."""
     optimiser: Literal["adam", "adamw", "adamax"] = "adamw"
     """The optimiser."""
     lr: float = Field(default=5e-4, gt=0)
     """The learning rate."""
     weight_decay: float = Field(default=0.01, ge=0)
     """With adamw: the decay of weight matrices."""
-    clip: float = Field(default=1.0, gt=0)
-    """The largest gradient norm."""
+    clip: Clip = 1.0
+    """The largest gradient norm; none for no clipping."""
     schedule: Literal["linear", "steps", "table"] = "linear"
     """After the warm-up the rate falls linearly to 0, or by `decay` at each milestone. table uses `epoch_factors`."""
     warmup: int = Field(default=200, ge=0)
@@ -42,13 +60,18 @@ class TrainSettings(Section):
     """With the table schedule: what the rate is multiplied by in each epoch. The last one holds on."""
     average: float = Field(default=0.0, ge=0, lt=1)
     """If not 0, validate and keep a moving average of the weights, with this decay."""
-    validate_every: int = Field(default=0, ge=0)
-    """Updates between validations; 0 for once an epoch. The best model is kept."""
+    validate_every: Interval = 0
+    """Updates between validations; 0 for once an epoch, end for only at the end. The best model is kept."""
     patience: int = Field(default=0, ge=0)
     """Stop after this many validations without a better score; 0 never stops early."""
     val_share: float = Field(default=0.1, gt=0, lt=1)
     """Without validation questions, this share of the training images validates."""
-    precision: Precision = "auto"
-    """auto is bf16 where the hardware has it, else fp32."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """auto is bf16 where the hardware has it, fp16 with loss scaling for M4C on a T4 or V100, and else fp32."""
+    execution: Literal["auto", "plain", "graphs", "compiled"] = "auto"
+    """For M4C on a GPU: graphs replays each update as a CUDA graph, and compiled also fuses its operations, which takes
+    a minute at the start. auto chooses by the length of the run."""
+    resident: Choice = "auto"
+    """For M4C: keep the features on the GPU. auto does if they take under half of its free memory."""
     checkpoint_seconds: float = Field(default=120, ge=0)
     """How often the state is saved for resuming."""

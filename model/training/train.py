@@ -19,6 +19,7 @@ from m4c.model.training.curves import Log, curve_logger
 from m4c.model.training.fine_tuning import starting_model
 from m4c.model.training.key import training_key
 from m4c.model.training.learn import learn
+from m4c.model.training.machine import prepare_process
 from m4c.model.training.processes import Processes, join
 from m4c.pipeline.base.cache import locked_entry
 from m4c.pipeline.base.errors import UserError, next_step, say
@@ -45,6 +46,7 @@ def train(
 
     `logs` is the curves' folder, and `given` are the keys of the settings that were named on the command line.
     """
+    prepare_process()
     processes = join(params.run.device)
     reads = [*features, *train, val, params.train.start_from]
     with ExitStack() as stack:

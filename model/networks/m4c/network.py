@@ -4,7 +4,7 @@
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from m4c.model.networks.fixed_shapes import FixedShapeNetwork
 from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.batches.batch import M4CBatch
 from m4c.model.networks.m4c.batches.batcher import M4CBatcher
@@ -45,8 +46,9 @@ class Encoded:
     penalty: Tensor
 
 
-class M4C(Network):
+class M4C(FixedShapeNetwork):
     batcher: M4CBatcher
+    replayable = fits_float16 = True
     section = "m4c"
     adjustable = (
         *Network.adjustable,
@@ -121,8 +123,8 @@ class M4C(Network):
         assert batch.steps is not None
         slots, most = batch.steps.grid.slots, batch.steps.previous.shape[1]
         choices = batch.steps.previous.flatten()[slots]
-        table = batch.words.grid.spread(words)
-        return self.previous(choices, slots // most, slots % most, self.classifier.weight, table)
+        step = (slots % most).clamp(max=self.recipe.steps - 1)  # padding may lie beyond the last
+        return self.previous(choices, slots // most, step, self.classifier.weight, batch.words.grid.spread(words))
 
     def point(self, batch: M4CBatch, step_states: Tensor, word_states: Tensor) -> Tensor:
         assert batch.steps is not None
@@ -132,14 +134,17 @@ class M4C(Network):
 
     # Answering
 
-    def answer(self, batch: M4CBatch) -> list[Prediction]:
-        return self.predictions(batch, *self.decode(batch))
-
-    def decode(self, batch: M4CBatch, prune: bool = True) -> tuple[Tensor, Tensor]:
+    def decode(self, batch: M4CBatch) -> tuple[Tensor, Tensor]:
         """The choices and their probabilities, [samples, steps]. The inputs are encoded once."""
-        encoded = self.encode(batch)
+        return self._search(self.encode(batch), self.advance, prune=True)
+
+    def fixed_decoder(self, prepare: Callable[[Any], Any]) -> Callable[[M4CBatch], tuple[Tensor, Tensor]]:
+        encode, advance = prepare(self.encode), prepare(self.advance)
+        return lambda batch: self._search(encode(batch), advance, prune=False)
+
+    def _search(self, encoded: Encoded, advance: Callable[..., Drafts], prune: bool) -> tuple[Tensor, Tensor]:
         samples = torch.arange(len(encoded.place), device=encoded.place.device)
-        return search(partial(self.advance, encoded), encoded.cache.keep, samples, self.recipe, prune)
+        return search(partial(advance, encoded), encoded.cache.keep, samples, self.recipe, prune)
 
     def encode(self, batch: M4CBatch) -> Encoded:
         inputs, words = self.embed(batch), batch.words
@@ -164,7 +169,8 @@ class M4C(Network):
         scores = torch.cat([self.classifier(states).float(), copies - encoded.penalty[sample]], dim=1)
         return drafts.extend(scores, encoded.writes[sample], self.recipe, width)
 
-    def predictions(self, batch: M4CBatch, choices: Tensor, chances: Tensor) -> list[Prediction]:
+    def predictions(self, batch: M4CBatch, decoded: tuple[Tensor, ...]) -> list[Prediction]:
+        choices, chances = decoded
         found = zip(batch.candidates, choices.tolist(), chances.prod(dim=1).tolist(), strict=False)  # padding follows
         return [spell(own, chance, self.assets.vocabulary, words, self.recipe.trim) for words, own, chance in found]
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from m4c.model.networks import kernels
 from m4c.model.networks.kernels import Dropout, Linear
 
 
@@ -15,3 +16,13 @@ def test_the_kernels_do_what_pytorch_s_do():
     first, second = (Dropout(0.2)(torch.ones(301, 333)) for _ in range(2))
     assert first.unique().tolist() == [0, 1.25] and first.mean().item() == pytest.approx(1, abs=0.01)
     assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_one_switch_turns_the_private_operators_off(monkeypatch, training):
+    monkeypatch.setattr(kernels, "PRIVATE_OPERATORS", False)
+    monkeypatch.setattr(torch.ops, "mkldnn", None)
+    layer, x = Linear(24, 40), torch.randn(50, 24)
+    if not training:
+        layer.freeze(torch.float32)
+    assert torch.equal(layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias))

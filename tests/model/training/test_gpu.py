@@ -12,7 +12,9 @@ from m4c.model.saved.folder import SavedModel
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.processes import Processes
 from m4c.model.training.settings import TrainSettings
+from tests.model.fixed_paths import Trial, assert_same_answers
 from tests.model.golden_m4c import tiny_examples, tiny_network, training_batch
+from tests.model.seeded_m4c import RECIPES
 from tests.model.tiny import tiny_data, tiny_model
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -43,12 +45,50 @@ def test_an_update_never_waits_for_the_device(golden):
     assert second != first
 
 
-def test_training_learns_repeats_and_answers_on_a_cpu(tmp_path, monkeypatch, run):
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("changes", [[], ["train.resident=false", "train.micro_batch=3"]], ids=["resident", "streamed"])
+def test_graphs_give_the_cpu_s_losses_and_answers(tmp_path, recipe, changes):
+    trial = Trial(tmp_path, recipe, "cuda", *changes)
+    torch.testing.assert_close(
+        trial.train(execution="graphs"), Trial(tmp_path, recipe, "cpu").train(), rtol=2e-3, atol=0
+    )
+    assert trial.optimiser.replay.graph
+    assert_same_answers(trial.answers("graphs"), trial.answers())
+
+
+def test_compiled_graphs_give_the_plain_losses_and_answers(tmp_path):
+    plain, trial = (Trial(tmp_path, "default", "cuda", "model.m4c.joint_layers=1") for _ in range(2))
+    torch.testing.assert_close(trial.train(execution="compiled"), plain.train(), rtol=2e-3, atol=0)
+    assert_same_answers(trial.answers("compiled"), trial.answers())
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_replayed_update_never_waits_and_draws_new_dropout(tmp_path, precision):
+    trial = Trial(tmp_path, "default", "cuda", f"train.precision={precision}", "model.m4c.dropout=0.3")
+    trial.train(2, "graphs")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = []
+        for seed in (1, 2, 1):
+            torch.cuda.manual_seed(seed)
+            losses.append(trial.optimiser.update(trial.batches[0], 0)[0])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert losses[0] == losses[2] != losses[1]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_training_learns_repeats_and_answers_on_a_cpu(tmp_path, monkeypatch, run, precision):
     data, weights = tiny_data(tmp_path), []
     for name in ("one", "two"):
         monkeypatch.setenv("M4C_CACHE", str(tmp_path / name / "cache"))
-        folder = tiny_model(tmp_path / name, *data, "train.steps=150", "run.device=cuda")
+        folder = tiny_model(
+            tmp_path / name, *data, "train.steps=150", "run.device=cuda", f"train.precision={precision}"
+        )
         weights.append(Path(folder, "model.safetensors").read_bytes())
     assert SavedModel.load(folder).training["accuracy"] > 0.8
-    assert run("evaluate", "--model", folder, "--features", data[0], "--set", "run.device=cpu")["accuracy"] > 0.8
+    evaluate = ["evaluate", "--model", folder, "--features", data[0], "--questions", data[1]]
+    on_cpu = run(*evaluate, "--set", "run.device=cpu")["accuracy"]
+    assert on_cpu > 0.8
+    assert run(*evaluate, "--set", "evaluate.batch_size=3")["accuracy"] == pytest.approx(on_cpu, abs=0.02)
     assert weights[0] == weights[1]

@@ -78,6 +78,4 @@ class M4CBatch(TypedBatch):
     read: Grid  # of those whose final states are needed: words and steps
     count: int  # of the steps
     candidates: list[list[Candidate]]  # each sample's; only for answering
-
-    def __getitem__(self, name: str) -> int:
-        return getattr(self, name)
+    padded: bool = False

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from m4c.model.networks.answers_file import SPECIALS
+from m4c.model.networks.m4c.batches import shapes
 from m4c.model.networks.m4c.batches.batch import M4CBatch, Tables
 from m4c.model.networks.m4c.batches.candidates import Candidate, Speller
 from m4c.model.networks.m4c.batches.features import Gatherer, Span
@@ -25,10 +26,13 @@ NO_TARGET = Target([], [])
 
 
 class M4CBatcher:
+    shape_for, pad = staticmethod(shapes.shape_for), staticmethod(shapes.pad)
+
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         self.settings, self.sizes, self.tokenizer = settings, Sizes(**assets.sizes), assets.tokenizer
         self.recipe = choose_recipe(settings.m4c)
         self.gatherer = Gatherer(settings, self.sizes)
+        self.hold = self.gatherer.hold
         self.speller = Speller(self.sizes.lexicon, assets.tokenizer, settings.m4c.correct_without_confidence)
         self.first_copy = len(assets.vocabulary)
         self.vocabulary = {word: index for index, word in enumerate(assets.vocabulary) if index >= len(SPECIALS)}
@@ -37,6 +41,9 @@ class M4CBatcher:
     def __call__(self, examples: Sequence[Example], rng: np.random.Generator | None) -> M4CBatch:
         tables, spans = self.gather(examples)
         return self.pack(self.plan(examples, spans, rng), tables)
+
+    def refer(self, examples: Sequence[Example], spans: Sequence[Span], rng: np.random.Generator | None) -> M4CBatch:
+        return self.pack(self.plan(examples, spans, rng), Tables())
 
     def gather(self, examples: Sequence[Example]) -> tuple[Tables, list[Span]]:
         """Tables that hold each image once, and each example's rows in them."""

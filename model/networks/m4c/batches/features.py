@@ -1,18 +1,20 @@
 """Gathers images' features into tables. This is the only part of batching that touches the large arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from m4c.model.networks.batch import map_tensors, tensors_of
 from m4c.model.networks.m4c.batches.batch import Features, Tables
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Record
 
+CHUNK = 128  # images that are copied to the device at a time
 Columns = dict[str, np.ndarray]  # by the names of `Features`
 
 
@@ -28,7 +30,7 @@ class Gatherer:
     settings: ModelSettings
     sizes: Sizes
 
-    def spans(self, records: Sequence[Record]) -> list[Span]:
+    def spans(self, records: Iterable[Record]) -> list[Span]:
         """Where each record's rows will lie."""
         spans, objects, words = [], range(0), range(0)
         for record in records:
@@ -44,6 +46,29 @@ class Gatherer:
             objects=_join([self._objects(record) for record in records], self.settings.max_objects),
             words=_join([self._words(record) for record in records], self.settings.max_ocr),
         )
+
+    def hold(
+        self, read: Callable[[int], Record], images: int, device: torch.device, room: float
+    ) -> tuple[Tables, list[Span]] | None:
+        """The tables of all those images on the device, unless they take more than `room` bytes."""
+        spans, first = self.spans(map(read, range(images))), self.tables([read(0)])
+        objects, words = spans[-1].objects.stop, spans[-1].words.stop
+
+        def allocate(device: torch.device | str) -> Tables:
+            return Tables(
+                map_tensors(lambda like: like.new_empty(objects, like.shape[1], device=device), first.objects),
+                map_tensors(lambda like: like.new_empty(words, like.shape[1], device=device), first.words),
+            )
+
+        if sum(column.nbytes for column in tensors_of(allocate("meta"))) > room:
+            return None
+        tables = allocate(device)
+        for start in range(0, images, CHUNK):
+            chunk = self.tables([read(image) for image in range(start, min(start + CHUNK, images))])
+            for whole, part, rows in zip(vars(tables).values(), vars(chunk).values(), spans[start], strict=True):
+                for column, piece in zip(tensors_of(whole), tensors_of(part), strict=True):
+                    column[rows.start : rows.start + len(piece)] = piece
+        return tables, spans
 
     def _objects(self, record: Record) -> Columns:
         regions = record.regions

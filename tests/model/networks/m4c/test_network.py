@@ -16,7 +16,7 @@ from m4c.model.networks.m4c.network import M4C
 from m4c.model.networks.network import Example
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
-from m4c.model.scoring.evaluate import Answerer
+from m4c.model.scoring.answerer import Answerer
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.processes import Processes

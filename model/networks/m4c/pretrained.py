@@ -1,1 +1,0 @@
-from m4c.model.networks.m4c.start.pretrained import LAYER, Encoder  # noqa: F401
