@@ -19,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.m4c_inputs import STAGES, paper_size
 from benchmarks.plain_m4c import PlainM4C, padded_sample
 from benchmarks.timing import Options, Result, require, side_by_side
-from m4c.model.answering.ask import Model, Photo
+from m4c.model.answering.api import Model, Photo
 from m4c.model.data.examples import Item, read_examples
 from m4c.model.data.feeds import ReplayedAnswers, TrainingFeed
 from m4c.model.data.loader import Updates, prefetched, to_device
