@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -127,4 +126,5 @@ def _marks(entry: Entry, ocr: Ocr) -> list[Mark]:
     still_there = all(any(word.text.casefold() in token.casefold() for token in ocr.tokens) for word in copied)
     if entry.answer == entry.prediction and still_there and (marks := answer_marks(entry.words, ocr)):
         return marks
-    return [word_mark(ocr, row) for rows in islice(places(entry.answer, ocr.tokens), MOST_PLACES) for row in rows]
+    found = sorted(places(entry.answer, ocr.tokens), key=lambda rows: str(ocr.page_of(rows[0])) != entry.page)
+    return [word_mark(ocr, row) for rows in found[:MOST_PLACES] for row in rows]

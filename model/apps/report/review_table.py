@@ -27,6 +27,7 @@ class Entry:
     confidence: float | None
     status: str
     words: Sequence[Word]
+    page: str  # that the answer came from, if the file says
     checked: bool
 
     @property
@@ -44,7 +45,7 @@ class ReviewTable:
         _, answers, predicted = label_columns(tuple(self.headers.values()))
         self.answers = answers or ["answer"]  # where a checked answer goes
         self.predicted = predicted
-        self.about = {name: newest(self.headers, name) for name in ("confidence", "status", "labelled_by", "words")}
+        self.about = {name: newest(self.headers, name) for name in ("confidence", "status", "words", "page")}
         self.entries = [self._entry(row, question) for row, question in enumerate(questions)]
 
     def for_saving(self) -> dict[str, Any]:
@@ -53,13 +54,15 @@ class ReviewTable:
         if any(entry.words for entry in self.entries):  # they would not fit a corrected answer
             columns.remove(self.about["words"])
         # Beside a prediction, the confidence and the status are about the prediction, and stay.
-        changing = ["checked"] if self.predicted else ["checked", "confidence", "status", "labelled_by"]
+        about = {} if self.predicted else self.about | {"labelled_by": newest(self.headers, "labelled_by")}
         return {
             "header": [csv_cell(self.headers.get(name, name)) for name in columns],
             "rows": [self._cells(question, columns) for question in self.questions],
             "answers": [columns.index(name) for name in self.answers],
             "isList": self.answers[0] == "answers",
-            "places": {name: columns.index(name) for name in changing if name in columns},
+            "places": {
+                key: columns.index(name) for key, name in (about | {"checked": "checked"}).items() if name in columns
+            },
             "formula": FORMULA.pattern,
             "number": NUMBER.pattern,
         }
@@ -87,6 +90,7 @@ class ReviewTable:
             confidence=_share(cells.get(self.about["confidence"])),
             status=status,
             words=_words(cells.get(self.about["words"])),
+            page=str(cells.get(self.about["page"], "")),
             checked=str(cells.get("checked", "")).lower() in YES,
         )
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from m4c.model.answering.ask import Model, Photo
+from m4c.model.answering.api import Model, Photo
 from m4c.model.apps.page import render
 from m4c.model.apps.scenes import answer_marks, as_jpeg, page_picture, scene_of, shaped_like
 from m4c.model.apps.serve.guard import Guard

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from m4c.model.answering.ask import Model, load_for_photos
+from m4c.model.answering.api import Model
 from m4c.model.apps.serve import LOOPBACK
 from m4c.model.apps.sharing import short_path
 from m4c.model.params import Params
@@ -26,7 +26,7 @@ def serve(params: Params, *, model: str, host: str, port: int) -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise UserError('`serve` needs Starlette and Uvicorn. Run `pip install ".[serve]"` in the m4c checkout.')
     with listen(host, port) as listener:  # first, so that a port that is taken shows before the model is loaded
-        loaded = Model(load_for_photos(model, params), params.run.device, params.evaluate.precision)
+        loaded = Model.from_settings(model, params, cache=False)
         loaded.read(Image.new("RGB", (64, 64)))  # so that missing weights show now, and the first visitor does not wait
         if host not in LOOPBACK:
             say(f"The page has no password: anyone who can reach {host}:{port} can use it.")

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from dataclasses import dataclass
 
-from m4c.model.answering.ask import Photo
+from m4c.model.answering.api import Photo
 
 MOST_UPLOADS = 16
 LIFETIME = 3600  # seconds since an upload was last used

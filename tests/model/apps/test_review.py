@@ -10,6 +10,7 @@ import pytest
 from m4c.model.apps.report import review
 from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.formats.table_writer import write_table
+from tests.extraction import sign
 from tests.lettering import lettered
 from tests.markup import FILE_NAME, MARKUP
 from tests.model.apps.pages import PAGE, PHONE, is_inside, page_data, scrolls_sideways, write_lines
@@ -221,6 +222,23 @@ def test_past_its_limit_it_holds_the_most_doubtful_and_saves_every_row(run, tab,
     assert run("report", "--predictions", saved, "--images", "photos")["shown"] == 1
     monkeypatch.setattr(review, "TABLE_BYTES", 100)
     assert "several parts" in run("report", "--predictions", saved, "--images", "photos", fails=True)
+
+
+@pytest.mark.browser
+def test_a_table_with_a_column_a_question_is_reviewed_cell_by_cell(run, tab, project):
+    first, second = sign("STOP"), sign("SALE NOW")
+    first.save("photos/0.tif", save_all=True, append_images=[second])
+    asking = "--ask", SAYS, "--ask", QUESTIONS[2], "--min-confidence", 1
+    run("predict", "--model", project.model, "--images", "photos", *asking, "--out", "answers.xlsx")
+    assert run("report", "--predictions", "answers.xlsx", "--images", "photos")["shown"] == 14
+    tab.goto(PAGE.absolute().as_uri() + "#order=file")
+    tab.get_by_label("Page", exact=True).select_option("2")
+    tab.get_by_role("button", name="NOW").click()
+    press(tab, "Enter", "Enter")
+    questions = read_questions(save(tab))
+    assert [(q.image, q.text, q.field_name) for q in questions[:2]] == [("0.tif", text, text) for text in QUESTIONS[1:]]
+    assert (questions[0].answers, questions[0].row["page"], questions[1].model_labelled) == (("NOW",), "2", False)
+    assert len(questions) == 14 and questions[1].answers and questions[2].set_aside == "doubtful"
 
 
 @pytest.mark.browser

@@ -8,10 +8,13 @@ const isUnanswerable = (answer) => answer.toLowerCase() === data.unanswerable;
 
 function checkedRow(card) {
   const { rows, answers, isList, places } = data.table;
-  const { answer } = card.decision;
+  const { answer, picked } = card.decision;
   const row = [...rows[card.row]];
   const changes = { checked: "yes", status: isUnanswerable(answer) ? "no answer" : "ok" };
-  if (answer !== card.answer) Object.assign(changes, { labelled_by: "person", confidence: "" });
+  if (answer !== card.answer) {
+    Object.assign(changes, { labelled_by: "person", confidence: "" });
+    if (card.scene.pages.length > 1) changes.page = String(card.scene.words[picked[0]]?.page ?? "");
+  }
   for (const [name, place] of Object.entries(places)) row[place] = changes[name] ?? row[place];
   if (!card.truths.includes(answer)) {
     for (const place of answers) row[place] = "";
