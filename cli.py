@@ -35,9 +35,9 @@ REMEDIES = {
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 def main() -> None:
     """Answer questions about the text in photos and documents."""
-    os.environ.setdefault("DVC_NO_ANALYTICS", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads starve each other beside any busy process
+    from m4c.pipeline.base.process import tune_process
+
+    tune_process()
 
 
 @contextmanager

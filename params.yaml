@@ -191,7 +191,8 @@ train:
   steps: 0
   # Questions in an update, over all processes.
   batch_size: 32
-  # The most questions on one device at a time. Lower it to save memory: the gradient stays the same.
+  # The most questions on one device at a time. Lower it to save memory: the gradient stays the same. Networks with
+  # batch norm, such as RAMEN and RN, always get whole batches.
   micro_batch: 128
   # The optimiser.
   optimiser: "adamw"
@@ -199,7 +200,7 @@ train:
   lr: 0.0005
   # With adamw: the decay of weight matrices.
   weight_decay: 0.01
-  # The largest gradient norm.
+  # The largest gradient norm; none for no clipping.
   clip: 1.0
   # After the warm-up the rate falls linearly to 0, or by `decay` at each milestone. table uses `epoch_factors`.
   schedule: "linear"
@@ -213,14 +214,19 @@ train:
   epoch_factors: [1.0]
   # If not 0, validate and keep a moving average of the weights, with this decay.
   average: 0.0
-  # Updates between validations; 0 for once an epoch. The best model is kept.
+  # Updates between validations; 0 for once an epoch, end for only at the end. The best model is kept.
   validate_every: 0
   # Stop after this many validations without a better score; 0 never stops early.
   patience: 0
   # Without validation questions, this share of the training images validates.
   val_share: 0.1
-  # auto is bf16 where the hardware has it, else fp32.
+  # auto is bf16 where the hardware has it, fp16 with loss scaling for M4C on a T4 or V100, and else fp32.
   precision: "auto"
+  # For M4C on a GPU: graphs replays each update as a CUDA graph, and compiled also fuses its operations, which takes
+  # a minute at the start. auto chooses by the length of the run.
+  execution: "auto"
+  # For M4C: keep the features on the GPU. auto does if they take under half of its free memory.
+  resident: "auto"
   # How often the state is saved for resuming.
   checkpoint_seconds: 120
 

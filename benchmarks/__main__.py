@@ -9,10 +9,15 @@ from pathlib import Path
 import click
 
 from benchmarks.timing import Options
+from m4c.pipeline.base.process import tune_process
 
 BENCHMARKS = {
     "train": "m4c_speed:train",
     "train-fp32": "m4c_speed:train_fp32",
+    "train-bf16": "m4c_speed:train_bf16",
+    "train-paper": "m4c_speed:train_paper",
+    "train-memory": "m4c_memory:run",
+    "decode-compiled": "m4c_speed:decode_compiled",
     "decode": "m4c_speed:decode",
     "decode-fp32": "m4c_speed:decode_fp32",
     "ask": "m4c_speed:ask",
@@ -37,6 +42,7 @@ BENCHMARKS = {
 @click.option("--json", "as_json", is_flag=True)
 def main(name: str, data: Path | None, device: str, limit: int | None, as_json: bool) -> None:
     """Run one benchmark, with an empty cache."""
+    tune_process()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["M4C_CACHE"] = str(Path(folder, "cache"))
         scratch = Path(folder, "scratch")

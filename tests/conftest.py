@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 THREADS = torch.get_num_threads()
 ROOT = Path(__file__).parent.parent
+os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
 
 
@@ -46,7 +47,7 @@ def private_folders(tmp_path, tmp_path_factory, shared_cache, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def same_threads():
-    """Loading a detector sets PyTorch's thread count, on which the last bits of trained weights depend."""
+    """Some tests set PyTorch's thread count, on which the last bits of trained weights depend."""
     torch.set_num_threads(THREADS)
 
 

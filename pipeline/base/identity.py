@@ -58,8 +58,9 @@ def content_digest(path: Path) -> str:
     """Of a file, or of a folder's files and their names. Hidden ones, such as a download's notes, do not count."""
     if not path.is_dir():
         return remembered_sha256(path)
-    with remembering(f"the files in {path.resolve()}") as memo:
-        return fingerprint([(ascii(name), memo.sha256(ascii(name), path / name)) for name in _visible_files(path)])
+    files = {os.fsencode(name).decode(errors="replace"): path / name for name in _visible_files(path)}
+    with remembering(os.path.realpath(path)) as memo:  # the same memo as `extract` keeps of a folder of images
+        return fingerprint({name: memo.sha256(name, file) for name, file in files.items()})
 
 
 def source_files(modules: Iterable[str], without: tuple[str, ...] = ()) -> dict[str, Path]:

@@ -19,6 +19,7 @@ class StagePart:
 
     Options: ClassVar[type[Section]] = Section  # its own settings, which users give under `options`
     uses_torch: ClassVar[bool] = False  # if so, its workers get more memory, and a GPU where there is one
+    runs: ClassVar[str] = ""  # a module:Class that it imports by name, and whose code therefore counts as its own
 
     def __init__(self, settings: Any, device: str, threads: int) -> None:
         self.settings, self.device, self.threads = settings, device, threads
@@ -28,6 +29,11 @@ class StagePart:
     def identity(cls, settings: Any) -> dict[str, Any]:
         """What shapes its results besides its code, its options and the files that they name. Loads no model."""
         return {}
+
+    @classmethod
+    def side_inputs(cls, settings: Any) -> str:
+        """Stands for anything else that shapes its results, but without making them unfit for a trained model."""
+        return ""
 
     @classmethod
     def given_options(cls, settings: Any) -> dict[str, Any]:

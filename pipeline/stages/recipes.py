@@ -4,11 +4,11 @@ Each stage is a package with the functions `parts`, `identity`, `load` and `comp
 A recipe's identity says whether a model can read the results. The cache also tells results apart by `stage_code`.
 """
 
-from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.base.identity import code_digest, part_identity
 from m4c.pipeline.base.parts import is_own
 from m4c.pipeline.base.settings import build_settings
@@ -49,13 +49,15 @@ def stage_code(stage: Stage, recipe: Recipe) -> str:
     """Stands for the source that computes the stage's results."""
     if recipe.imported:
         return code_digest("m4c.pipeline.formats.imported_ocr")
-    parts = _parts(stage, recipe)
-    networks = [part.runs for part in parts if hasattr(part, "runs")]
-    return code_digest(stage_module(stage).__name__, *(part.__module__ for part in parts), *networks)
+    module, section = stage_module(stage), _section(stage, recipe)
+    parts = module.parts(section).values()
+    code = code_digest(module.__name__, *(name for part in parts for name in (part.__module__, part.runs) if name))
+    return fingerprint([code, [part.side_inputs(section) for part in parts]])
 
 
 def uses_torch(stage: Stage, recipe: Recipe) -> bool:
-    return not recipe.imported and any(part.uses_torch for part in _parts(stage, recipe))
+    parts = {} if recipe.imported else stage_module(stage).parts(_section(stage, recipe))
+    return any(part.uses_torch for part in parts.values())
 
 
 def settings_for(recipes: dict[Stage, Recipe]) -> PipelineSettings:
@@ -72,5 +74,5 @@ def settings_for(recipes: dict[Stage, Recipe]) -> PipelineSettings:
     return build_settings(PipelineSettings, values, "the features' recipe")
 
 
-def _parts(stage: Stage, recipe: Recipe) -> Collection[Any]:
-    return stage_module(stage).parts(getattr(settings_for({stage: recipe}), stage)).values()
+def _section(stage: Stage, recipe: Recipe) -> Any:
+    return getattr(settings_for({stage: recipe}), stage)

@@ -22,7 +22,7 @@ train:
   batch_size: 64
   epochs: 6
   val_share: 0.02
-  validate_every: 100000 # only at the end: so few questions would choose among checkpoints by chance
+  validate_every: end # so few questions would choose among checkpoints by chance
   clip: 5
   schedule: linear
   warmup: 100

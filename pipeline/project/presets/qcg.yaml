@@ -8,7 +8,7 @@ train:
   lr: 1.0e-4
   batch_size: 64
   epochs: 40
-  clip: 1.0e+9
+  clip: none
   schedule: table
   warmup: 0
   epoch_factors: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0.5]

@@ -18,4 +18,4 @@ train:
   epochs: 2.4
   batch_size: 64
   val_share: 0.01
-  validate_every: 100000 # only at the end: so few questions would choose among checkpoints by chance
+  validate_every: end # so few questions would choose among checkpoints by chance

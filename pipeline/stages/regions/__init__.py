@@ -31,9 +31,9 @@ class Detector(StagePart, ABC):
     def detect(self, image: "Image.Image", word_boxes: "np.ndarray") -> "Regions":
         """The objects of one RGB page, and the appearance of `word_boxes` ([words, 4], fractions of the page)."""
 
-    def fc7(self) -> "tuple[np.ndarray, np.ndarray] | None":
-        """The weight ([out, in]) and bias of the layer that follows the stored features, if there is one."""
-        return None
+    def artefacts(self) -> "dict[str, dict[str, np.ndarray]]":
+        """Arrays that the store keeps for the whole stage, such as an R-CNN's `fc7`: its `weight` and `bias`."""
+        return {}
 
     @classmethod
     def max_side(cls, settings: "RegionSettings") -> int:

@@ -28,11 +28,11 @@ class RegionSettings(Section):
     long_side: int = Field(default=0, ge=0, le=8192)
     """The scale is lowered to keep the long side within this; 0 for the weights' own, usually 1333."""
     proposals_before_nms: int = Field(default=0, ge=0, le=20000)
-    """R-CNNs: candidate boxes on each pyramid level; 0 for the weights' own (visual-genome: 1000)."""
+    """R-CNNs: candidate boxes on each pyramid level; 0 for the weights' own, usually 1000."""
     proposals_after_nms: int = Field(default=0, ge=0, le=10000)
-    """frcnn: boxes kept on each level; 0 for the weights' own (visual-genome: 1000)."""
+    """frcnn: boxes kept on each level; 0 for the weights' own, usually 1000."""
     proposals: int = Field(default=0, ge=0, le=10000)
-    """R-CNNs: boxes that are classified, over all levels; 0 for the weights' own (visual-genome: 1000)."""
+    """R-CNNs: boxes that are classified, over all levels; 0 for the weights' own, usually 1000."""
     grid: int = Field(default=0, ge=0, le=32)
     """Also store the backbone's last map as this many cells a side, for LoRRA (its paper: 14); 0 for none."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
