@@ -33,7 +33,7 @@ from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
 from m4c.model.scoring.answerer import Answerer
 from m4c.model.training.fit import Run
-from m4c.model.training.machine import prepare_process
+from m4c.model.training.kernel_caches import bound_kernel_caches
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.precision import autocast
 from m4c.model.training.processes import join
@@ -108,7 +108,7 @@ class Bench:
 
 
 def train(options: Options, precision: str = "auto", changes: Sequence[str] = ()) -> Result:
-    prepare_process()
+    bound_kernel_caches()
     bench = Bench(options, precision, cpu_batches=2, changes=changes)
     plain, network, device, settings = bench.plain, bench.network, bench.device, bench.params.train
     batch = bench.batch(bench.groups[0], np.random.default_rng(0))
@@ -201,7 +201,7 @@ decode_compiled = partial(decode, execution="compiled")
 
 def train_paper(options: Options) -> Result:
     """The paper's whole schedule (or `--limit` updates) through the real loop, validating on 5,000 questions."""
-    prepare_process()
+    bound_kernel_caches()
     params, _ = load_settings(Params, "paper", [f"train.steps={options.limit}"] if options.limit else [])
     processes = join(options.device)
     gpu = processes.device.type == "cuda"
@@ -235,7 +235,6 @@ def ask(options: Options) -> Result:
 
 def loader(options: Options) -> Result:
     """Training batches of 128 with their features, from a warm store."""
-    prepare_process()
     params, _ = load_settings(Params, "paper")
     network, items = paper_size(options, params, options.limit or 1536)
     updates = Updates(items, STAGES, network.batcher, params.train, join(options.device))

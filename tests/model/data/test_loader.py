@@ -7,7 +7,7 @@ import torch
 
 from m4c.model.data import loader
 from m4c.model.data.parcel import Parcel
-from m4c.model.training.machine import prepare_process
+from m4c.pipeline.base.device import usable_cores
 
 CPU = torch.device("cpu")
 
@@ -33,12 +33,11 @@ def test_a_batch_without_tensors_survives():
     assert Parcel.of({"prompts": ["a"]}, 0).open(CPU, None) == {"prompts": ["a"]}
 
 
-def test_threads_and_workers_keep_within_the_affinity_mask():
+def test_workers_keep_within_the_affinity_mask():
     allowed = os.sched_getaffinity(0)
-    torch.set_num_threads(4)
     os.sched_setaffinity(0, [min(allowed)])
     try:
-        prepare_process()
-        assert (torch.get_num_threads(), loader.worker_count(torch.device("cuda"))) == (1, 0)
+        assert loader.worker_count(torch.device("cuda")) == 0
     finally:
         os.sched_setaffinity(0, allowed)
+    assert loader.worker_count(torch.device("cuda")) == min(loader.MOST_WORKERS, usable_cores() - 1)
