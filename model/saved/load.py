@@ -6,8 +6,7 @@ from pathlib import Path
 from m4c.model.params import Params, named_parts
 from m4c.model.saved.folder import SavedModel
 from m4c.pipeline.base.outputs import is_model
-
-READY = "ready"
+from m4c.pipeline.project.paths import READY
 
 
 def load_model(source: str | PathLike[str], params: Params) -> SavedModel:

@@ -7,10 +7,11 @@ from typing import Any
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel, with_weights
-from m4c.model.saved.load import READY, load_model, load_ready
+from m4c.model.saved.load import load_model, load_ready
 from m4c.model.saved.notes import public_name
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.settings import changed, load_settings
+from m4c.pipeline.project.paths import READY
 
 
 def starting_model(params: Params, given: Collection[str] = ()) -> SavedModel | None:
@@ -56,7 +57,7 @@ def starting_model(params: Params, given: Collection[str] = ()) -> SavedModel | 
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

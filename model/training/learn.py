@@ -110,11 +110,12 @@ def _corpus(data: "Data", stages: list[Stage], word_vectors: Callable[[Sequence[
     records = (store.read(question.image, stages) for question, store in data.items)
     question, store = data.items[0]
     sample = next((r for r in records if not r.ocr or r.ocr.tokens), store.read(question.image, stages))
+    fc7 = data.stores[0].artefacts("regions").get("fc7") if "regions" in stages else None
     return Corpus(
         questions=[question for question, _ in data.items],
         vocabulary_questions=data.first_file,
         sample=sample,
         records=(store.read(question.image, stages) for question, store in _sample(data)),
-        fc7=data.stores[0].fc7() if "regions" in stages else None,
+        fc7=(fc7["weight"], fc7["bias"]) if fc7 else None,
         word_vectors=word_vectors,
     )

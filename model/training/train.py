@@ -71,7 +71,8 @@ def train(
         if not model:
             return {}
         # What follows is not part of the key, so the cached model may have it otherwise.
-        training = model.training | data.counts | {"settings": params.train.model_dump(), "validation": data.source}
+        training: dict[str, Any] = model.training | data.counts
+        training |= {"settings": params.train.model_dump(), "validation": data.source}
         if earlier:
             training["model_labelled"] += earlier.training.get("model_labelled", 0)
         fields = data.fields or (earlier.fields if earlier else {})

@@ -103,12 +103,13 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        beside = folder.parent / f".{folder.name}.m4c-lock"  # stands in for a folder that does not exist yet
-        if not folder.is_dir() or beside.exists():
+        beside = folder.parent / f".{folder.name}.m4c-lock"  # stands in for a folder that cannot be locked
+        lockable = folder.is_dir() and not _is_store(folder)  # a store's readers lock its folder
+        if not lockable or beside.exists():
             _make_folder(folder.parent)
             stack.enter_context(_flocked(beside, os.O_RDWR | os.O_CREAT, folder))
             stack.callback(beside.unlink, missing_ok=True)
-        if folder.is_dir():
+        if lockable:
             stack.enter_context(_flocked(folder, os.O_RDONLY, folder))
         stack.callback(_claims.reset, _claims.set(_claims.get() | {folder}))
         yield

@@ -10,6 +10,7 @@ import pytest
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.outputs import check_output, claimed, is_ours, output_file, output_folder, published
+from m4c.pipeline.store.reader import Store
 
 DATA = Path(__file__).parents[2] / "data"
 RECEIPT = ".m4c-files.json"
@@ -120,6 +121,13 @@ def test_a_claimed_folder_is_refused_to_others_before_and_after_it_exists(tmp_pa
                     other.submit(publish, folder, {"a": "theirs"}).result()
                 publish(folder, {"a": turn})
         assert contents(tmp_path) == {"out/a": turn}
+
+
+def test_a_store_can_be_read_while_its_folder_is_claimed(tmp_path):
+    folder = shutil.copytree(DATA / "store_v1", tmp_path / "store")
+    first = Store(folder)
+    with claimed(folder):
+        assert Store(folder).names == first.names
 
 
 def test_outputs_of_two_kinds_share_a_folder(tmp_path):
