@@ -83,6 +83,11 @@ def command(
     return decorate
 
 
+def given_settings() -> list[str]:
+    """The keys that `--set` named."""
+    return [change.partition("=")[0].strip() for change in click.get_current_context().params["changes"]]
+
+
 def as_text(value: Any, indent: str = "") -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return "\n".join(f"{indent}- {as_text(item, indent + '  ').lstrip()}" for item in value)
@@ -110,9 +115,12 @@ part_option = click.option(
 @click.argument("folder", type=PATH)
 def init(params: "Params", folder: Path) -> Any:
     """Make FOLDER a project that is ready for `dvc repro`."""
-    from m4c.pipeline.base.settings import to_yaml
+    from m4c.pipeline.base.settings import changed, to_yaml
+    from m4c.pipeline.project.demo import without_demo_sizes
     from m4c.pipeline.project.init import init
 
+    if params.data.name == "demo" and params.data.train:
+        params = changed(without_demo_sizes(params, given_settings()), ["data.name="])
     with chdir(folder if folder.is_dir() else "."):  # where the user's own parts are
         params_yaml = to_yaml(params.completed())
     return init(folder, params_yaml, params)
@@ -200,9 +208,9 @@ def for_training(params: "Params", **named: Any) -> tuple["Params", dict[str, An
     """The settings, and the inputs with the keys that `--set` named."""
     from m4c.model.inputs import training_inputs, training_settings
 
-    options, inputs = click.get_current_context().params, training_inputs(params, **named)
-    given = [change.partition("=")[0].strip() for change in options["changes"]]
-    return training_settings(params, inputs["train"], options["preset"], given), inputs | {"given": given}
+    inputs, given = training_inputs(params, **named), given_settings()
+    preset = click.get_current_context().params["preset"]
+    return training_settings(params, inputs["train"], preset, given), inputs | {"given": given}
 
 
 @command()

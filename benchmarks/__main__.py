@@ -16,7 +16,6 @@ BENCHMARKS = {
     "train-fp32": "m4c_speed:train_fp32",
     "train-bf16": "m4c_speed:train_bf16",
     "train-paper": "m4c_speed:train_paper",
-    "train-memory": "m4c_memory:run",
     "decode-compiled": "m4c_speed:decode_compiled",
     "decode": "m4c_speed:decode",
     "decode-fp32": "m4c_speed:decode_fp32",

@@ -64,6 +64,13 @@ def test_a_wrong_setting_is_named(change, message):
         load_settings(Params, None, [change])
 
 
+def test_a_preset_that_extends_itself_is_named():
+    Path("one.yaml").write_text("extends: two.yaml")
+    Path("two.yaml").write_text("extends: [demo, one.yaml]")
+    with pytest.raises(UserError, match=r"one\.yaml extends itself"):
+        load_settings(Params, "one.yaml")
+
+
 def test_a_mistake_gives_one_message(run):
     Path("params.yaml").write_text("train:\n  lr: 1\n  lr: 2\n")
     assert "line 3" in run("train", fails=True)

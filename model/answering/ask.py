@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from m4c.model.answering.api import Model, Photo, load_for_photos  # noqa: F401
+from m4c.model.answering.api import Model
 from m4c.model.params import Params
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.base.outputs import check_output

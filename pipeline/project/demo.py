@@ -21,10 +21,8 @@ def without_demo_sizes(settings: S, given: Collection[str]) -> S:
             section = section[name]
         del section[last]
     if keys:
-        say(
-            f"These are your own questions, so {', '.join(keys)} take their defaults, not the demo's values. "
-            'To keep those, set data.name to "" in params.yaml.'
-        )
+        say(f"These are not the demo's questions, so {', '.join(keys)} take their defaults.")
+        say('To train with those values, name them with --set, or set data.name to "" in params.yaml.')
     return build_settings(schema, values, "the settings")
 
 
