@@ -1,7 +1,8 @@
 """Downloads that show progress, resume, and appear under their name only once they are whole."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,6 +19,8 @@ from m4c.pipeline.base.files import cache_dir, file_sha256, fingerprint, remembe
 ATTEMPTS = 4  # in a row without getting any further
 PAUSE = 1.0  # seconds before the second attempt; it doubles for each further one
 TIMEOUT = 30  # seconds of silence
+
+_HUB_LOCK = threading.Lock()
 
 
 class DeadLink(UserError):
@@ -156,9 +159,23 @@ def hub_folder(repo_or_folder: str, patterns: list[str]) -> Path:
     return _from_hub(repo_or_folder, fetch)
 
 
+@contextmanager
+def _without_telemetry() -> Iterator[None]:
+    """The hub's switch is global, so the host program gets its own value back, and one thread fetches at a time."""
+    from huggingface_hub import constants
+
+    with _HUB_LOCK:
+        before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+        try:
+            yield
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
 def _from_hub(what: str, fetch: Callable[[], str]) -> Path:
     try:
-        return Path(fetch())
+        with _without_telemetry():
+            return Path(fetch())
     except Exception as error:  # the hub raises its own errors, its HTTP library's and the system's
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(

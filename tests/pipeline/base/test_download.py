@@ -3,6 +3,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers
 
 from m4c.pipeline.base import download as module
 from m4c.pipeline.base.cache import is_entry
@@ -88,6 +90,13 @@ def test_hub_files_need_no_network_once_cached(monkeypatch, tmp_path):
     assert (hub_file(repo, "config.json"), hub_folder(repo, ["config.json"])) == (file, folder)
     assert (folder / "config.json").read_text() == file.read_text()
     assert hub_folder(str(tmp_path), ["*"]) == tmp_path
+
+
+def test_our_requests_to_the_hub_carry_no_telemetry_and_leave_the_hosts_choice(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: build_hf_headers(token=False)["user-agent"])
+    assert "torch" not in str(hub_file("no/model", "file"))
+    assert "torch" in build_hf_headers(token=False)["user-agent"]
 
 
 def test_a_bad_hub_name_gives_a_message():
