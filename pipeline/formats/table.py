@@ -36,15 +36,6 @@ class BadRow(Exception):
     """What is wrong with a row. The reader that catches it adds the file and the line."""
 
 
-def with_numbers(value: Any) -> Any:
-    """A row, or a value of one, with its fractions as numbers again, for writing it back."""
-    if isinstance(value, dict):
-        return {key: with_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(with_numbers, value))
-    return float(value) if isinstance(value, Digits) else value
-
-
 def read_table(path: Path, *header: Sequence[str], fallback: Sequence[str] = ()) -> Iterator[tuple[str, Row]]:
     """Each row, as it came, after its place ("line 7"). The content decides the format, and not the file's name.
 

@@ -85,7 +85,7 @@ def import_data(
                 regions = _regions(name, image, object_rows, word_rows) if widths else None
                 yield name, Record(ocr=image.ocr, regions=regions, words=embedder.embed(image.ocr.tokens))
 
-        write_store(store, records(), recipes, fc7=fc7_layer)
+        write_store(store, records(), recipes, artefacts={"regions": {"fc7": fc7_layer}} if fc7_layer else None)
     if widths and not fc7_layer:
         say("The store has no fc7. A checkpoint has its own, but to train as the paper does, import with --fc7.")
     questions = {str(file): len(imdb.questions) for imdb, file in zip(loaded, files, strict=True)}

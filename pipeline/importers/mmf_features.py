@@ -107,7 +107,7 @@ def _open_lmdb(file: Path) -> Any:
     return environment
 
 
-def read_fc7(folder: Path, widths: set[int]) -> tuple[np.ndarray, np.ndarray]:
+def read_fc7(folder: Path, widths: set[int]) -> dict[str, np.ndarray]:
     """The weight ([out, in]) and bias of the layer that follows features of these widths."""
     arrays = []
     for path in (folder / "fc7_w.pkl", folder / "fc7_b.pkl"):
@@ -121,4 +121,4 @@ def read_fc7(folder: Path, widths: set[int]) -> tuple[np.ndarray, np.ndarray]:
         raise UserError(
             f"{folder} does not hold a weight and bias for features {max(widths)} wide. Give the fc7 of their detector."
         )
-    return weight, bias
+    return {"weight": weight, "bias": bias}

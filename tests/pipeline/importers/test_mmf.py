@@ -138,7 +138,8 @@ def test_fc7_is_stored_if_it_fits():
     with pytest.raises(UserError, match="48 wide"):
         bring(imdb_rows(), objects=objects, fc7=".")
     Path("fc7_w.pkl").write_bytes(pickle.dumps(np.ones((2, 48), np.float32), 0))
-    weight, bias = bring(imdb_rows(), objects=objects, fc7=".").fc7()
+    layer = bring(imdb_rows(), objects=objects, fc7=".").artefacts("regions")["fc7"]
+    weight, bias = layer["weight"], layer["bias"]
     assert (weight.shape, bias.tolist()) == ((2, 48), [1, -2])
 
 
