@@ -9,7 +9,7 @@ from m4c.model.data.examples import read_examples
 from m4c.model.data.loader import to_device
 from m4c.model.networks.network import Example, Network, Prediction
 from m4c.model.scoring.settings import EvaluateSettings
-from m4c.model.training.optimiser import autocast
+from m4c.model.training.precision import autocast
 from m4c.model.training.processes import Processes
 from m4c.pipeline.base.device import choose_dtype
 from m4c.pipeline.formats.question import Question

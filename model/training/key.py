@@ -16,7 +16,7 @@ from m4c.pipeline.store.records import Recipe, Stage
 # These read the questions and the starting model, which count by their content.
 READERS = ("m4c.pipeline.formats.", "m4c.model.saved.")
 # These cannot change the weights, or count in another way.
-UNIMPORTANT = {"checkpoint_seconds", "compile", "micro_batch", "resident", "start_from", "val_share"}
+UNIMPORTANT = {"checkpoint_seconds", "execution", "micro_batch", "resident", "start_from", "val_share"}
 
 
 def training_key(params: Params, data: Data, recipes: dict[Stage, Recipe], earlier: SavedModel | None = None) -> str:
