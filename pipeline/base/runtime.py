@@ -1,13 +1,6 @@
-"""Starts OpenVINO and onnxruntime the same way everywhere."""
+"""Starts OpenVINO the same way everywhere."""
 
-import os
 from typing import Any
-
-
-def silence_telemetry() -> None:
-    """Both runtimes report to their makers as they are imported, unless told not to beforehand."""
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def cpu_request(core: Any, model: Any, threads: int, **more: Any) -> Any:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from m4c.model.networks.network import Assets, Corpus, Example, Network, Prediction
 from m4c.model.networks.settings import ModelSettings
-from m4c.model.networks.vlm.choice import choose
+from m4c.model.networks.vlm.choice import choose, fitted_weights
 from m4c.model.networks.vlm.decoder import Decoder, Past
 from m4c.model.networks.vlm.drafts import draft
 from m4c.model.networks.vlm.passages import Passage, passages_of, ranked
@@ -22,7 +22,7 @@ from m4c.model.networks.vlm.search import Search
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.formats.question import UNANSWERABLE
 from m4c.pipeline.stages.tiles.smolvlm import SmolVlm
-from m4c.pipeline.store.records import Stage, Tiles
+from m4c.pipeline.store.records import Ocr, Stage, Tiles
 
 MOST_PASSAGES = 3  # that are tried for one question
 GOOD_ENOUGH = 0.6  # an answer with this confidence ends the trying
@@ -37,6 +37,7 @@ class _Turn:
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     openings: dict[tuple[tuple[int, ...], bytes], Past] = field(default_factory=dict)  # the latest last
+    document: tuple[Ocr | None, Sequence[Passage]] = (None, ())  # the latest, and its passages
 
 
 class Ready(Network):
@@ -70,7 +71,7 @@ class Ready(Network):
         return self.to(dtype)
 
     def words_given(self, example: Example) -> Sequence[int]:
-        return sorted(row for passage in _passages(example) for row in passage.words)
+        return sorted(row for passage in self.passages(example) for row in passage.words)
 
     def answer(self, batch: Any) -> list[Prediction]:
         with self._turn.lock, torch.no_grad(), torch.autocast(self.like.device.type, enabled=False):
@@ -78,18 +79,25 @@ class Ready(Network):
 
     def _answer(self, example: Example) -> Prediction:
         question, tried = example.question.text, []
-        for passage in _passages(example):
-            answer, confidence = choose(self.candidates(example, passage), question, passage)
-            tried.append((confidence, answer, passage))
-            if confidence >= GOOD_ENOUGH:
+        for passage in self.passages(example):
+            tried.append((choose(self.written(example, passage), question, passage, fitted_weights()), passage))
+            if tried[-1][0].right >= GOOD_ENOUGH:
                 break
-        confidence, answer, passage = max(tried, key=lambda attempt: attempt[0])
-        if confidence < self.settings.ready.abstain_below or answer.lower() in ("", UNANSWERABLE):
-            return Prediction(UNANSWERABLE, confidence, ())
-        answer, words = point(answer, question, passage)
-        return Prediction(answer, confidence, words)
+        choice, passage = max(tried, key=lambda attempt: attempt[0].right)
+        if choice.absent > self.settings.ready.abstain_above or choice.answer.lower() in ("", UNANSWERABLE):
+            return Prediction(UNANSWERABLE, choice.absent, ())
+        answer, words = point(choice.answer, question, passage)
+        return Prediction(answer, choice.right, words)
 
-    def candidates(self, example: Example, passage: Passage) -> dict[str, float]:
+    def passages(self, example: Example) -> list[Passage]:
+        """Those that may be tried, best first."""
+        ocr, (last, passages) = example.record.ocr, self._turn.document
+        assert ocr is not None
+        if ocr is not last:
+            self._turn.document = ocr, (passages := passages_of(ocr))
+        return ranked(passages, example.question.text)[:MOST_PASSAGES]
+
+    def written(self, example: Example, passage: Passage) -> dict[str, float]:
         """Answers from one passage and its page's tiles, with the decoder's probabilities."""
         assert example.record.tiles is not None
         opening = self._opening(example.record.tiles, passage)
@@ -119,8 +127,3 @@ class Ready(Network):
 
 def _as_they_are(examples: Sequence[Example], rng: np.random.Generator | None) -> dict[str, Any]:
     return {"examples": examples}
-
-
-def _passages(example: Example) -> list[Passage]:
-    assert example.record.ocr is not None
-    return ranked(passages_of(example.record.ocr), example.question.text)[:MOST_PASSAGES]

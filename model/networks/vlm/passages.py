@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,17 @@ from m4c.pipeline.store.records import Ocr
 
 MOST_LETTERS = 3000  # in a passage: about a full page, and 1,000 tokens
 LONGEST_WORD = 200
+WIDE_GAP = 1.0  # in heights of the word before it
 STEM = 5  # words that begin with the same five letters count as one
 
 # Chinese, Japanese and Korean letters count singly, since no spaces part their words.
 _LETTER = r"[^\W\d_\u2e80-\ud7ff]"
 _TERM = re.compile(rf"[\u2e80-\ud7ff]|{_LETTER}+|\d+")
 _INSIDE = re.compile(rf"(?<={_LETTER}){_LETTER}|(?<=\d)[.,]?\d|(?<=\d[.,])\d")
+_COMMON = {
+    "what", "which", "who", "whose", "when", "where", "how", "much", "many", "is", "are", "was", "were", "do", "does",
+    "did", "the", "a", "an", "this", "that", "of", "on", "in", "at", "for", "it", "s",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Passage:
     text: str  # its words, with a space or a line break between each two
     words: tuple[int, ...]  # their rows in the OCR
     starts: tuple[int, ...]  # where each begins in `text`
+    gaps: tuple[int, ...]  # the starts of those that follow a wide gap in their line, as in a table
 
     @cached_property
     def terms(self) -> Counter[str]:
@@ -45,6 +52,33 @@ class Passage:
     def is_inside_word(self, place: int) -> bool:
         return bool(_INSIDE.match(self.text, place))
 
+    def whole_words(self, start: int, end: int) -> tuple[int, int]:
+        """The span of the words that have most of their letters in this one."""
+        words = [word.span() for word in re.finditer(r"\S+", self.text)]
+        inside = [(left, right) for left, right in words if start <= (left + right) / 2 <= end] or [(start, end)]
+        return inside[0][0], inside[-1][1]
+
+    def cell_at(self, place: int) -> tuple[int, int]:
+        """The span of the run of words around a place, which a line's end or a wide gap ends."""
+        after = bisect_right(self._cells, place, hi=len(self._cells) - 1)
+        return self._cells[after - 1], self._cells[after] - 1
+
+    def label_fit(self, start: int, question: str) -> float:
+        """From 0 to 1: how well the words just before a place match those that the question asks about."""
+        asked = subject_of(question)
+        line = self.text.rfind("\n", 0, max(0, start - 1)) + 1
+        label = set(terms_of(self.text[max(line, self.cell_at(max(0, start - 3))[0]) : start])[-len(asked) - 2 :])
+        return 2 * len(asked & label) / (len(asked) + len(label) or 1)
+
+    @cached_property
+    def plain(self) -> str:
+        """The text in small letters and on one line, with every character in its place."""
+        return "".join(letter.lower()[0] for letter in self.text.replace("\n", " "))
+
+    @cached_property
+    def _cells(self) -> list[int]:
+        return sorted({0, *self.gaps, *(line.end() for line in re.finditer("\n", self.text)), len(self.text) + 1})
+
     @cached_property
     def _letters(self) -> tuple[str, list[int]]:
         return squeezed(self.text), [place for place, letter in enumerate(self.text) if not letter.isspace()]
@@ -59,6 +93,11 @@ def terms_of(text: str) -> list[str]:
     return [term[:STEM] for term in _TERM.findall(text.casefold())]
 
 
+def subject_of(question: str) -> set[str]:
+    """A question's terms, without those that any question may have."""
+    return set(terms_of(question)) - _COMMON
+
+
 def passages_of(ocr: Ocr) -> list[Passage]:
     """Every word is in exactly one, and every page has at least one."""
     rows = {page: list(words) for page, words in groupby(range(len(ocr.tokens)), ocr.page_of)}
@@ -68,18 +107,31 @@ def passages_of(ocr: Ocr) -> list[Passage]:
 def _cut(ocr: Ocr, page: int, rows: Sequence[int]) -> Iterator[Passage]:
     """A passage ends with a line, unless that line alone is too long."""
     text, words, starts = "", list[int](), list[int]()
+
+    def passage() -> Passage:
+        gaps = (start for row, start in zip(words, starts, strict=True) if _follows_gap(ocr, row))
+        return Passage(page, text, tuple(words), tuple(starts), tuple(gaps))
+
     for _, group in groupby(rows, lambda row: ocr.lines[row]):
         line = {row: ocr.tokens[row][:LONGEST_WORD] for row in group}
         needed, gap = sum(len(word) + 1 for word in line.values()), "\n"
         for row, word in line.items():
             if words and len(text) + (needed if gap == "\n" else len(word) + 1) > MOST_LETTERS:
-                yield Passage(page, text, tuple(words), tuple(starts))
+                yield passage()
                 text, words, starts = "", [], []
             text += gap if words else ""
             words.append(row)
             starts.append(len(text))
             text, gap = text + word, " "
-    yield Passage(page, text, tuple(words), tuple(starts))
+    yield passage()
+
+
+def _follows_gap(ocr: Ocr, row: int) -> bool:
+    if ocr.boxes is None or not row or ocr.lines[row] != ocr.lines[row - 1]:
+        return False
+    width, height = ocr.size_of(ocr.page_of(row)) or (1, 1)
+    (_, top, end, bottom), (start, *_) = ocr.boxes[row - 1 : row + 1].tolist()
+    return (start - end) * width > WIDE_GAP * (bottom - top) * height
 
 
 def ranked(passages: Sequence[Passage], question: str) -> list[Passage]:

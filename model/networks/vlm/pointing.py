@@ -7,7 +7,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from m4c.model.networks.network import AnswerWord
-from m4c.model.networks.vlm.passages import Passage, squeezed, terms_of
+from m4c.model.networks.vlm.passages import Passage, squeezed
 
 ALIKE = 0.75  # a word this similar to one of the OCR's is that word, spelt otherwise
 
@@ -33,16 +33,10 @@ def point(answer: str, question: str, passage: Passage) -> tuple[str, tuple[Answ
 
 
 def _likeliest(spans: list[tuple[int, int]], question: str, passage: Passage, after: int | None) -> int:
-    """Of several places: the nearest to the word before, or else the one whose line has most of the question."""
+    """Of several places: the nearest to the word before, or else the one whose label fits the question best."""
     if after is not None:
         return min((start for start, _ in spans), key=lambda start: abs(start - after))
-    asked = set(terms_of(question))
-
-    def fit(start: int) -> float:
-        label = terms_of(passage.text[passage.text.rfind("\n", 0, start) + 1 : start])
-        return len(asked.intersection(label)) / (len(label) + 1)
-
-    return max((start for start, _ in spans), key=fit)
+    return max((start for start, _ in spans), key=lambda start: passage.label_fit(start, question))
 
 
 def _copy(passage: Passage, start: int, letters: int) -> tuple[list[AnswerWord], int]:

@@ -5,7 +5,9 @@ from itertools import pairwise
 
 from tokenizers import Tokenizer
 
-WORDS = "Text in the image:\n{}\n\n"
+# The decoder relies most on what comes last. That should be the picture for a sign, and the words for a document.
+WORDS_FIRST, WORDS_LAST = " Text in the image:\n{}\n", "Text in the image:\n{}\n\n"
+FEW_WORDS = 40
 QUESTION = "{}\nGive a very brief answer."
 MOST_QUESTION_TOKENS = 500
 
@@ -28,12 +30,14 @@ class Prompts:
     def opening(self, cells: Sequence[Sequence[int]], tile_tokens: int, text: str) -> list[int]:
         """Tiles are marked as by SmolVLM's own processor. `cells` are their rows and columns, the overview last."""
         around, tile = self.specials["<fake_token_around_image>"], [self.specials["<image>"]] * tile_tokens
-        ids = [self.specials["<|im_start|>"], *self.encode("User:")]
+        words = len(text.split())
+        before = WORDS_FIRST.format(text) if 0 < words <= FEW_WORDS else ""
+        after = WORDS_LAST.format(text) if words > FEW_WORDS else ""
+        ids = [self.specials["<|im_start|>"], *self.encode("User:" + before)]
         for (row, column), (next_row, _) in pairwise(cells):
             ids += [around, self.specials[f"<row_{row}_col_{column}>"], *tile]
             ids += self.encode("" if next_row == row else "\n" if next_row else "\n\n")
-        ids += [around, self.specials["<global-img>"], *tile, around]
-        return ids + self.encode(WORDS.format(text) if text else "")
+        return [*ids, around, self.specials["<global-img>"], *tile, around, *self.encode(after)]
 
     def question(self, text: str) -> list[int]:
         asked = self.encode(QUESTION.format(text.strip()))[-MOST_QUESTION_TOKENS:]

@@ -18,7 +18,7 @@ from m4c.model.networks.vlm.prompt import Prompts
 MOST_TOKENS = 96  # of an answer
 MOST_PASSES = 64
 BEAMS = 3  # beginnings that are continued in one pass
-WIDE_PASSES = 4  # after these, only the likeliest beginning is continued
+WIDE_PASSES = 3  # after these, only the likeliest beginning is continued
 CHOICES = 4  # next tokens that are considered
 RIVAL = math.log(0.1)  # a beginning this much less likely than the best answer or beginning is left
 

@@ -6,5 +6,5 @@ from m4c.pipeline.base.settings import Section
 
 
 class ReadySettings(Section):
-    abstain_below: float = Field(default=0.1, ge=0, le=1)
-    """An answer with less confidence than this becomes `unanswerable`. With 0, the best guess is always given."""
+    abstain_above: float = Field(default=0.5, ge=0, le=1)
+    """Answer `unanswerable` when it is likelier than this that the image does not say. With 1, always guess."""

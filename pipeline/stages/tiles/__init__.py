@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def parts(settings: TileSettings) -> dict[str, Any]:
-    return {}
+    from m4c.pipeline.stages.tiles.encoder import TileEncoder
+
+    return {"smolvlm": TileEncoder}
 
 
 def identity(settings: TileSettings) -> dict[str, Any]:
@@ -29,4 +31,4 @@ def load(settings: TileSettings, device: str, threads: int) -> TileEncoder:
 
 
 def compute(engine: TileEncoder, settings: TileSettings, document: Document, ocr: Ocr | None) -> Tiles:
-    return engine.encode(document, ocr)
+    return engine.encode(document)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from m4c.pipeline.base.device import choose_device, choose_dtype
+from m4c.pipeline.base.device import choose_device, choose_dtype, usable_gpus
 from m4c.pipeline.base.identity import code_digest
 from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.stages.tiles.int8 import Int8Module
 from m4c.pipeline.stages.tiles.layout import Tile, choose_tiles
 from m4c.pipeline.stages.tiles.settings import TileSettings
 from m4c.pipeline.stages.tiles.smolvlm import SmolVlm
-from m4c.pipeline.store.records import Ocr, Tiles
+from m4c.pipeline.store.records import Tiles
 
 MOST_DETAILED_PAGES = 4  # a longer document gets only each page's overview
 
@@ -21,13 +21,15 @@ Encode = Callable[[np.ndarray], np.ndarray]  # from [1, side, side, 3] uint8 to 
 
 
 class TileEncoder:
+    uses_torch = True  # on a GPU, and for the conversion
+
     def __init__(self, settings: TileSettings, device: str, threads: int) -> None:
         vlm = SmolVlm.find(settings.model)
         self.count, self.side = settings.count, vlm.config["vision_config"]["image_size"]
-        on_cpu = device == "cpu" or choose_device(device).type == "cpu"
-        self._encode = in_8_bits(vlm, threads) if on_cpu else with_torch(vlm, device)
+        on_gpu = usable_gpus(device) and choose_device(device).type == "cuda"
+        self._encode = with_torch(vlm, device) if on_gpu else in_8_bits(vlm, threads)
 
-    def encode(self, document: Document, ocr: Ocr | None) -> Tiles:
+    def encode(self, document: Document) -> Tiles:
         count = self.count if document.page_count <= MOST_DETAILED_PAGES else 1
         tokens, tiles, pages, sizes = [], [], [], []
         for page in range(1, document.page_count + 1):

@@ -10,7 +10,8 @@ from m4c.pipeline.base.cache import cache_entry, locked_entry
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import fingerprint, writing
 from m4c.pipeline.base.identity import code_digest
-from m4c.pipeline.base.runtime import cpu_request, silence_telemetry
+from m4c.pipeline.base.runtime import cpu_request
+from m4c.pipeline.stages.quiet import no_telemetry
 
 # Gives the arguments of `int8_export.export`: the module, and its inputs.
 Build = Callable[[], tuple[Any, list[tuple[Any, list[int]]]]]
@@ -23,8 +24,8 @@ class Int8Module:
     """Takes and gives arrays, for one thread at a time. `identity` holds all that shapes what `build` gives."""
 
     def __init__(self, name: str, identity: object, build: Build, threads: int) -> None:
-        silence_telemetry()
-        import openvino as ov
+        with no_telemetry():
+            import openvino as ov
 
         key = fingerprint([identity, code_digest(f"{__name__}_export"), ov.__version__])
         entry = f"{name.replace(' ', '-')}-{key}"
@@ -33,7 +34,8 @@ class Int8Module:
             with locked_entry("converted", entry, f"Waiting for another process to convert the {name}."):
                 if not graph.exists():
                     say(f"Converting the {name} for this CPU. This is done once, and takes under a minute.")
-                    _convert(build, graph)
+                    with no_telemetry():
+                        _convert(build, graph)
         core = ov.Core()
         try:
             model = core.read_model(graph)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import openvino as ov
 import torch
 from openvino import opset13 as ops
 from openvino.frontend.pytorch import ConversionExtension, ModuleExtension
 from torch import Tensor, nn
 from tqdm import tqdm
+
+ROWS = 32  # rounded at a time: larger temporary arrays would leave gigabytes of holes in the heap
 
 
 def export(module: nn.Module, inputs: Sequence[tuple[Tensor, list[int]]]) -> ov.Model:
@@ -42,13 +43,18 @@ def _placeholder(layer: nn.Linear, x: Tensor) -> Tensor:
 
 
 def _int8_linear(layer: nn.Linear, bar: tqdm, node: Any) -> Any:
-    """Each row of the weight is rounded to 256 even steps, in the form that OpenVINO multiplies by in 8 bits."""
-    weight = layer.weight.detach().float().numpy()  # [outputs, inputs]
-    low, high = weight.min(1, keepdims=True, initial=0), weight.max(1, keepdims=True, initial=0)
-    scale = np.maximum((high - low) / 255, 1e-12)
-    zero = np.rint(-low / scale)
-    steps = np.rint(weight / scale + zero).clip(0, 255)
-    steps, zero = (ops.convert(ops.constant(part.astype(np.uint8)), "f32") for part in (steps, zero))
+    """The layer in the form that OpenVINO multiplies by in 8 bits."""
+    parts = zip(*map(_rounded, layer.weight.detach().split(ROWS)), strict=True)
+    steps, zero, scale = (ops.constant(torch.cat(part).numpy()) for part in parts)
+    steps, zero = ops.convert(steps, "f32"), ops.convert(zero, "f32")
     result = ops.matmul(node.get_input(0), ops.multiply(ops.subtract(steps, zero), scale), False, True)
     bar.update()
     return (result if layer.bias is None else ops.add(result, layer.bias.detach().float().numpy())).outputs()
+
+
+def _rounded(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row as 256 even steps: the steps, the one that stands for zero, and their size."""
+    low, high = weight.amin(1, keepdim=True).clamp(max=0).float(), weight.amax(1, keepdim=True).clamp(min=0).float()
+    scale = ((high - low) / 255).clamp(min=1e-12)
+    zero = (-low / scale).round()
+    return (weight.float() / scale + zero).round().clamp(0, 255).byte(), zero.byte(), scale
