@@ -27,7 +27,8 @@ def serve(params: Params, *, model: str, host: str, port: int) -> None:
         raise UserError('`serve` needs Starlette and Uvicorn. Run `pip install ".[serve]"` in the m4c checkout.')
     with listen(host, port) as listener:  # first, so that a port that is taken shows before the model is loaded
         loaded = Model.from_settings(model, params, cache=False)
-        loaded.read(Image.new("RGB", (64, 64)))  # so that missing weights show now, and the first visitor does not wait
+        # So that missing weights show now, and the first visitor does not wait.
+        loaded.ask(Image.new("RGB", (64, 64)), "What does it say?")
         if host not in LOOPBACK:
             say(f"The page has no password: anyone who can reach {host}:{port} can use it.")
         server = web_server(loaded, short_path(model), host in LOOPBACK)

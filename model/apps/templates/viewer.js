@@ -33,6 +33,12 @@ class Viewer {
     this.pane = element("div", { class: "pane", tabindex: 0, role: "group", "aria-label": "Picture" });
     this.node = element("div", { class: "viewer" }, toolbar, this.pane);
     this.listenToPointers();
+    // A phone was turned, or the window resized. A change of height alone is usually a phone's keyboard.
+    let width = innerWidth;
+    new ResizeObserver(() => {
+      if (width !== innerWidth && this.scene && this.node.offsetWidth) this.turnTo(this.page);
+      width = innerWidth;
+    }).observe(this.node);
     this.pane.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
       const factor = { "+": ZOOM_STEP, "=": ZOOM_STEP, "-": 1 / ZOOM_STEP }[key];
       if (factor && !ctrlKey && !metaKey) this.zoom(factor);
@@ -40,13 +46,13 @@ class Viewer {
   }
 
   // `start` names the scale at which a page opens: see `scales`.
-  show(scene, marks, start) {
+  show(scene, marks, start, page = firstPage(marks)) {
     Object.assign(this, { scene, marks, start });
     this.name.textContent = scene.name;
     this.pager.hidden = scene.pages.length < 2;
     const count = scene.pages.length;
     this.pageChoice.replaceChildren(...scene.pages.map((_, at) => new Option(`${at + 1} of ${count}`, at + 1)));
-    this.turnTo(firstPage(marks));
+    this.turnTo(page);
   }
 
   turnTo(page) {
@@ -154,7 +160,7 @@ function allWords(scene) {
   return text.join("").trim();
 }
 
-function enlarge(scene, marks, details) {
+function enlarge(scene, marks, details, page) {
   const viewer = new Viewer({ tools: [button("Close", () => dialog.close(), { class: "primary", autofocus: "" })] });
   const words = element("p", { class: "all-words" }, allWords(scene));
   const heading = scene.words.length > 0 && element("h2", {}, `${counted(scene.words.length, "word")} read`);
@@ -165,5 +171,5 @@ function enlarge(scene, marks, details) {
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
-  viewer.show(scene, marks, "large");
+  viewer.show(scene, marks, "large", page);
 }

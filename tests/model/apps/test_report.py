@@ -38,7 +38,7 @@ def test_scores_are_those_of_evaluate_and_errors_are_split_by_cause(run, awkward
 
 def test_every_share_is_of_the_scored_questions(awkward):
     page = awkward.page.read_text()
-    outcomes = page[page.index('id="outcomes"') : page.index('id="confidence"')]
+    outcomes = page[page.index('id="outcomes"') : page.index("Accuracy by answer length")]
     assert re.findall(r"<td>(.*?)%</td>", outcomes) == ["14.3"] * 7
     assert f"<th>Any</th><td>100.0%</td><td>{awkward.result['accuracy']:.1%}</td>" in page
 

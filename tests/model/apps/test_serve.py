@@ -90,6 +90,10 @@ def shown_width(tab, name):
     return tab.get_by_alt_text(name).first.evaluate("image => image.decode().then(() => image.naturalWidth)")
 
 
+def own_key(tab, name):
+    return re.search("photos/(.*)/pages", tab.get_by_alt_text(name).first.get_attribute("src"))[1]
+
+
 def test_without_the_extra_it_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "[serve]" in run("serve", fails=True)
@@ -153,6 +157,10 @@ def test_heic_tiff_and_pdf_are_shown_and_an_answer_names_its_page(site, tab):
     ask(tab, SAYS)
     assert answers(tab) == ["EXIT"] and "page 2" in tab.inner_text(".origin")
     assert tab.get_by_label("Page", exact=True).input_value() == "2" and tab.locator(".viewer .mark").count() == 1
+    key = own_key(tab, "letter.pdf")
+    requests.delete(f"{site.address}/photos/{key}")  # as an hour's wait would
+    tab.evaluate("viewer.pane.querySelector('img').src += '?again'")  # past the browser's own copy
+    until(lambda: own_key(tab, "letter.pdf") != key)
     tab.get_by_label("Previous page").click()
     assert tab.locator(".viewer .mark").count() == 0 and shown_width(tab, "letter.pdf") == 320
 
@@ -189,6 +197,7 @@ def test_a_small_word_far_down_a_screenshot_can_be_read(site, tab):
     assert answers(tab) == ["EXIT"]
     mark = tab.locator(".viewer .mark")
     assert is_inside(mark, tab.locator(".pane")) and tab.locator(".close-up .mark").bounding_box()["height"] > 24
+    assert tab.locator(".close-up img").bounding_box() == tab.locator(".close-up .sheet").bounding_box()
     style = mark.evaluate(
         "mark => ['outlineOffset', 'borderWidth', 'backgroundColor'].map((name) => getComputedStyle(mark)[name])"
     )
@@ -207,18 +216,15 @@ def test_photos_are_forgotten_and_the_page_sends_its_own_again(site, tab, monkey
     def is_held(key):
         return requests.get(f"{site.address}/photos/{key}/pages/1").ok
 
-    def own_key(name):
-        return re.search("photos/(.*)/pages", tab.get_by_alt_text(name).first.get_attribute("src"))[1]
-
     monkeypatch.setattr(uploads, "MOST_UPLOADS", 2)
     tab.goto(site.address)
     choose(tab, saved(sign("EXIT")), "first.png")
-    first = own_key("first.png")
+    first = own_key(tab, "first.png")
     with tab.expect_response(lambda response: response.request.method == "DELETE"):
         choose(tab, saved(sign("STOP")), "second.png")
     assert not is_held(first)
     tab.get_by_text("1 word read").wait_for()
-    keys = [own_key("second.png"), add(), add()]
+    keys = [own_key(tab, "second.png"), add(), add()]
     assert list(map(is_held, keys)) == [False, True, True]
     ask(tab, SAYS)
     assert answers(tab) == ["STOP"]

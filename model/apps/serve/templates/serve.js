@@ -1,5 +1,5 @@
 // The page of `serve`. Answers belong to their photo, so one that comes late can never be shown beside another.
-const viewer = new Viewer({ tools: [button("Enlarge", () => enlarge(photo.scene, marksOf(photo), []))] });
+const viewer = new Viewer({ tools: [button("Enlarge", () => enlarge(photo.scene, marksOf(photo), [], viewer.page))] });
 let photo = null; // the one that is shown: {upload, scene, isRead, answers, asked}
 let arriving = Promise.resolve(); // ends when the files chosen so far have been taken or refused
 
@@ -125,6 +125,16 @@ async function ask(questions) {
   }
 }
 
+// The server may have forgotten the file since the last page was shown. If it has not, the page is damaged.
+async function onLostPicture() {
+  const { upload } = photo;
+  const before = upload.address;
+  await upload.request("words").catch(() => {});
+  if (upload !== photo.upload) return;
+  if (upload.address !== before) viewer.turnTo(viewer.page);
+  else showProblem(`Page ${viewer.page} of ${upload.file.name} cannot be shown.`);
+}
+
 function choose(file) {
   if (file) arriving = arriving.then(() => take(file));
 }
@@ -159,4 +169,5 @@ for (const name of ["dragover", "dragleave", "drop"]) {
     if (name === "drop") choose(event.dataTransfer.files[0]);
   });
 }
+viewer.pane.addEventListener("error", onLostPicture, true);
 addEventListener("pagehide", () => photo?.upload.forget());
