@@ -64,7 +64,7 @@ class M4C(FixedShapeNetwork):
         width, question_width = sizes.joint[0], sizes.question[0]
         dropouts = {"dropout": own.dropout, "attention_dropout": own.attention_dropout}
         regions: dict[str, Any] = {"fc7": sizes.fc7, "width": width, "standardise": own.standardise}
-        spelling = {"fasttext": sizes.fasttext, "phoc": sizes.phoc, "extra": sizes.extra}
+        spelling: dict[str, Any] = {"fasttext": sizes.fasttext, "phoc": sizes.phoc, "extra": sizes.extra}
         self.width, self.batcher, self.recipe = width, M4CBatcher(settings, assets), choose_recipe(own)
 
         self.text = TextEmbedding(sizes.pieces, sizes.piece_width, sizes.positions, question_width, own.dropout)
