@@ -87,6 +87,14 @@ def build_settings(schema: type[S], values: dict[str, Any], source: str) -> S:
         raise UserError(f"In {source}: " + "\n".join(problems)) from None
 
 
+def flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under keys such as `model.m4c.steps`."""
+    found: dict[str, Any] = {}
+    for key, value in values.items():
+        found |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return found
+
+
 def to_yaml(settings: Section, indent: str = "") -> str:
     """Every setting in use, under its comment."""
     lines, unused = [], settings.unused()

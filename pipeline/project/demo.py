@@ -1,18 +1,17 @@
 """Every project starts with the demo's `params.yaml`. Its tiny model must not be trained on a user's own questions."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection
 
 from m4c.pipeline.base.errors import say
-from m4c.pipeline.base.settings import S, build_settings, load_settings
+from m4c.pipeline.base.settings import S, build_settings, flat, load_settings
 
 
 def without_demo_sizes(settings: S, given: Collection[str]) -> S:
     """Settings that still have the demo's values get their defaults back, but for those that are `given`."""
     schema = type(settings)
-    default, demo = (dict(_flat(each.model_dump())) for each in (schema(), load_settings(schema, "demo")[0]))
+    default, demo = (flat(each.model_dump()) for each in (schema(), load_settings(schema, "demo")[0]))
     values = settings.model_dump(exclude_unset=True)
-    now = dict(_flat(values))
+    now = flat(values)
     keys = [key for key in now if now[key] == demo.get(key) != default.get(key) and key not in ("data.name", *given)]
     for key in keys:
         *sections, last = key.split(".")
@@ -24,8 +23,3 @@ def without_demo_sizes(settings: S, given: Collection[str]) -> S:
         say(f"These are not the demo's questions, so {', '.join(keys)} take their defaults.")
         say('To train with those values, name them with --set, or set data.name to "" in params.yaml.')
     return build_settings(schema, values, "the settings")
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
