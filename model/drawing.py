@@ -7,15 +7,17 @@ from functools import lru_cache
 from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from m4c.model.answering.answer import Answer
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.outputs import output_file
 from m4c.pipeline.stages.pages import Document
+
+if TYPE_CHECKING:  # the reports share this module's names and colours, and start faster without PyTorch
+    from m4c.model.answering.answer import Answer
 
 SIDE = 800  # a page's longer side in the drawing
 LONG = 2.5  # a page with more than this ratio of its sides, such as a screenshot, is shown in strips around the answers
@@ -46,7 +48,7 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def origin(answer: Answer, paged: bool = False) -> str:
+def origin(answer: "Answer", paged: bool = False) -> str:
     """Where the answer's words came from, and the confidence."""
     sources = {word.source for word in answer.words}
     where = " and ".join(name for source, name in SOURCES.items() if source in sources)
@@ -56,7 +58,7 @@ def origin(answer: Answer, paged: bool = False) -> str:
     )
 
 
-def mark(image: str | PathLike[str] | bytes | Image.Image, answers: Sequence[Answer]) -> Image.Image:
+def mark(image: str | PathLike[str] | bytes | Image.Image, answers: Sequence["Answer"]) -> Image.Image:
     """A copy of the upright photo, `SIDE` pixels long, with each answer's words boxed in its colour and numbered.
 
     Of a document, it shows the pages that the answers came from, and of a very long page the parts around them.
@@ -64,7 +66,7 @@ def mark(image: str | PathLike[str] | bytes | Image.Image, answers: Sequence[Ans
     return _marked(Document(image if isinstance(image, bytes | Image.Image) else Path(image)), answers)
 
 
-def save_drawing(image: Path, answers: Sequence[Answer], out: Path) -> None:
+def save_drawing(image: Path, answers: Sequence["Answer"], out: Path) -> None:
     """The marked photo, with the questions and answers beside it."""
     if out.suffix.lower() not in FORMATS:
         raise UserError(f"Cannot draw into {out}. End its name with {', '.join(FORMATS)}.")
@@ -80,15 +82,15 @@ def save_drawing(image: Path, answers: Sequence[Answer], out: Path) -> None:
         drawing.save(temporary, FORMATS[out.suffix.lower()], quality=80, optimize=True)
 
 
-def _pages(answers: Sequence[Answer]) -> list[int]:
+def _pages(answers: Sequence["Answer"]) -> list[int]:
     return sorted({word.page or 1 for answer in answers for word in answer.words if word.box or word.page})
 
 
-def _boxes(answer: Answer, page: int) -> list[Box]:
+def _boxes(answer: "Answer", page: int) -> list[Box]:
     return list(dict.fromkeys(word.box for word in answer.words if word.box and (word.page or 1) == page))
 
 
-def _marked(document: Document, answers: Sequence[Answer]) -> Image.Image:
+def _marked(document: Document, answers: Sequence["Answer"]) -> Image.Image:
     every = (view for page in _pages(answers) or [1] for view in _views(document, page, answers))
     views = list(islice(every, MOST_VIEWS))
     if len(views) == 1 and not views[0][0]:
@@ -104,7 +106,7 @@ def _marked(document: Document, answers: Sequence[Answer]) -> Image.Image:
     return sheet
 
 
-def _views(document: Document, page: int, answers: Sequence[Answer]) -> Iterator[tuple[str, Image.Image]]:
+def _views(document: Document, page: int, answers: Sequence["Answer"]) -> Iterator[tuple[str, Image.Image]]:
     """The marked page or its strips, each after its caption."""
     drawn, size = _drawn_size(document, page), document.open(page)[1]
     boxes = [np.reshape(_boxes(answer, page), (-1, 4)) * np.tile(drawn / size, 2) for answer in answers]
@@ -162,7 +164,7 @@ def _with_boxes(view: Image.Image, boxes: Sequence[np.ndarray]) -> Image.Image:
     return view
 
 
-def _close_up(document: Document, answer: Answer, width: int) -> Image.Image | None:
+def _close_up(document: Document, answer: "Answer", width: int) -> Image.Image | None:
     """The answer's words with their neighbours, if they are too small to be read in the drawing."""
     page = (_pages([answer]) or [1])[0]
     if not (boxes := np.array(_boxes(answer, page))).size:
@@ -179,7 +181,7 @@ def _close_up(document: Document, answer: Answer, width: int) -> Image.Image | N
     return _part(document, page, drawn, np.array([*corner, *corner + extent])) if zoom > 1 else None
 
 
-def _panel(document: Document, answers: Sequence[Answer]) -> Image.Image:
+def _panel(document: Document, answers: Sequence["Answer"]) -> Image.Image:
     left, y = MARGIN + 2 * BADGE + 14, MARGIN
     width = PANEL - left - MARGIN
     lines, badges, close_ups = [], [], []
@@ -234,5 +236,7 @@ def _badge(image: Image.Image, x: float, y: float, index: int) -> None:
 
 @lru_cache
 def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
+    import matplotlib
+
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), size)

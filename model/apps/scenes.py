@@ -7,11 +7,10 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Any
+from typing import Any, Protocol
 
 from PIL import Image
 
-from m4c.model.answering.answer import Word
 from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.store.records import Ocr, Placed, Record, Regions
 
@@ -25,6 +24,15 @@ MOST_PIXELS, LONGEST_SIDE = 12_000_000, 30_000  # of a picture; browsers draw no
 
 Scene = dict[str, Any]
 Mark = list[int]  # a page and a box
+
+
+class Boxed(Protocol):
+    """A word of an answer."""
+
+    @property
+    def box(self) -> tuple[float, float, float, float] | None: ...  # in pixels
+    @property
+    def page(self) -> int | None: ...
 
 
 def scene_of(name: str, record: Record) -> Scene:
@@ -56,7 +64,7 @@ def word_mark(ocr: Ocr, row: int) -> Mark:
     return [ocr.page_of(row), *([] if ocr.boxes is None else _edges(ocr.boxes[row].tolist()))]
 
 
-def answer_marks(words: Iterable[Word], ocr: Ocr | None) -> list[Mark]:
+def answer_marks(words: Iterable[Boxed], ocr: Ocr | None) -> list[Mark]:
     marks = []
     for word in words:
         page = word.page or 1

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from m4c.model.answering.answer import Word
 from m4c.model.apps.sharing import short_path
 from m4c.pipeline.formats.columns import IMAGE, newest
 from m4c.pipeline.formats.guard import FORMULA, NUMBER
@@ -14,6 +13,17 @@ from m4c.pipeline.formats.labels import YES, label_columns
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
 from m4c.pipeline.formats.table import by_column, column_name
 from m4c.pipeline.formats.table_writer import csv_cell
+
+
+@dataclass(frozen=True)
+class Word:
+    """One of a row's `words`."""
+
+    text: str
+    source: str
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    page: int | None = None
+
 
 WORDS = TypeAdapter(list[Word])
 
@@ -54,7 +64,9 @@ class ReviewTable:
         if any(entry.words for entry in self.entries):  # they would not fit a corrected answer
             columns.remove(self.about["words"])
         # Beside a prediction, the confidence and the status are about the prediction, and stay.
-        about = {} if self.predicted else self.about | {"labelled_by": newest(self.headers, "labelled_by")}
+        # So does a `status` of the user's own, in a file that `predict` did not write.
+        stay = self.predicted or not {"confidence", "status"} <= self.headers.keys()
+        about = {} if stay else self.about | {"labelled_by": newest(self.headers, "labelled_by")}
         return {
             "header": [csv_cell(self.headers.get(name, name)) for name in columns],
             "rows": [self._cells(question, columns) for question in self.questions],
@@ -69,9 +81,9 @@ class ReviewTable:
 
     def _cells(self, question: Question, columns: Sequence[str]) -> list[str]:
         cells = {"checked": "no"} | by_column(question.row)
-        for name in cells.keys() & IMAGE:
-            if short_path(path := str(cells[name]).replace("\\", "/")) != path:
-                cells[name] = short_path(question.image)
+        image = next(name for name in IMAGE if name in cells)
+        if short_path(path := str(cells[image]).replace("\\", "/")) != path:
+            cells[image] = short_path(question.image)
         return [csv_cell(cells.get(name)) for name in columns]
 
     def _entry(self, row: int, question: Question) -> Entry:

@@ -72,7 +72,8 @@ function markLayer(marks, size) {
 function cutOut(scene, page, marks, [x1, y1, x2, y2]) {
   const [width, height] = scene.pages[page - 1].size;
   const drawn = place(sheet(scene, page, marks), [-x1, -y1, width - x1, height - y1], [x2 - x1, y2 - y1]);
-  const label = scene.pages.length > 1 && element("span", { class: "page-number" }, `page ${page} of ${scene.pages.length}`);
+  const label =
+    scene.pages.length > 1 && element("span", { class: "page-number" }, `page ${page} of ${scene.pages.length}`);
   const node = element("div", { class: "window" }, drawn, label);
   node.style.aspectRatio = `${x2 - x1} / ${y2 - y1}`;
   return node;

@@ -249,6 +249,16 @@ def test_a_browser_that_keeps_nothing_says_so(run, tab):
     assert "cannot keep your work" in tab.get_by_role("alert").inner_text() and cells(save(tab))[0]["checked"] == "yes"
 
 
+@pytest.mark.browser
+def test_a_plain_questions_file_is_filled_in_and_its_own_status_stays(run, tab):
+    open_page(run, tab, [{"File name": "stop.png", "Question": SAYS, "Status": "paid"}], "mine.csv")
+    press(tab, "Enter")
+    assert tab.inner_text("#progress") == "0 of 1 checked"  # there is nothing to accept
+    tab.get_by_role("button", name="STOP").click()
+    expected = {"File name": "stop.png", "Question": SAYS, "Status": "paid", "answer": "STOP", "checked": "yes"}
+    assert cells(save(tab)) == [expected]
+
+
 def test_names_are_matched_and_no_full_path_is_passed_on(run):
     rows = [predicted(str(Path("photos", name).absolute()), "STOP", "0,5") for name in ("STOP.png", "gone.png")]
     result = make_page(run, rows)

@@ -8,7 +8,14 @@ const chosenFilters = () => Object.fromEntries(FILTERS.map((id) => [id, $(id).va
 function hasText(card, term) {
   const { scene } = card;
   scene.text ??= fold([...scene.words, ...scene.objects].map(({ text }) => text).join(" "));
-  card.text ??= fold([card.question, card.answer, card.status === "no answer" ? card.status : "", ...(card.truths ?? []).map(([text]) => text)].join("\n"));
+  card.text ??= fold(
+    [
+      card.question,
+      card.answer,
+      card.status === "no answer" ? card.status : "",
+      ...(card.truths ?? []).map(([text]) => text),
+    ].join("\n"),
+  );
   return card.text.includes(term) || scene.text.includes(term);
 }
 
@@ -17,7 +24,9 @@ function hasText(card, term) {
 function searched(cards, query) {
   const terms = [...fold(query).matchAll(/["“]([^"”]+)["”]?|\S+/g)].map(([word, phrase]) => phrase ?? word);
   const tests = terms.map((term) =>
-    cards.some((card) => hasText(card, term)) ? (card) => hasText(card, term) : (card) => fold(card.scene.name).includes(term),
+    cards.some((card) => hasText(card, term))
+      ? (card) => hasText(card, term)
+      : (card) => fold(card.scene.name).includes(term),
   );
   return cards.filter((card) => tests.every((test) => test(card)));
 }
@@ -45,8 +54,16 @@ function countChoices(select, cards, passes) {
 function filtered(cards) {
   const { search, outcome, type, order } = chosenFilters();
   const found = searched(cards, search);
-  countChoices($("outcome"), found.filter((card) => hasType(card, type)), hasOutcome);
-  countChoices($("type"), found.filter((card) => hasOutcome(card, outcome)), hasType);
+  countChoices(
+    $("outcome"),
+    found.filter((card) => hasType(card, type)),
+    hasOutcome,
+  );
+  countChoices(
+    $("type"),
+    found.filter((card) => hasOutcome(card, outcome)),
+    hasType,
+  );
   const sign = { doubtful: 1, sure: -1 }[order] ?? 0;
   const matches = found.filter((card) => hasOutcome(card, outcome) && hasType(card, type));
   return matches.sort((one, other) => sign * ((one.confidence ?? 0) - (other.confidence ?? 0)));

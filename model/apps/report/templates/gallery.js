@@ -10,7 +10,10 @@ function details(card, isBrief) {
     element("p", { class: "line" }, element("span", { class: "note" }, label), element("span", {}, ...content));
   const found = (text) => element("span", { class: "note found" }, text);
   const truths = (card.truths ?? []).map(([text, votes]) => (votes > 1 ? `${text} ×${votes}` : text)).join(" · ");
-  const words = scene.words.slice(0, 60).map(({ text }) => text).join(" ");
+  const words = scene.words
+    .slice(0, 60)
+    .map(({ text }) => text)
+    .join(" ");
   const objects = [...new Set(scene.objects.map(({ text }) => text))].filter(Boolean).join(", ");
   return element(
     "div",
@@ -18,7 +21,8 @@ function details(card, isBrief) {
     element("span", { class: "badge" }, data.labels[card.outcome]),
     element("h3", {}, card.question ?? scene.name),
     scene.notice && element("p", { class: "notice" }, scene.notice),
-    card.answer != null && line("Model", answerText(card), element("span", { class: "note origin" }, origin(card, scene))),
+    card.answer != null &&
+      line("Model", answerText(card), element("span", { class: "note origin" }, origin(card, scene))),
     truths && line("Truth", truths),
     isBrief && words && line("Words", found(words)),
     objects && !card.question && line("Objects", found(objects)),

@@ -27,5 +27,7 @@ function neighbour(scene, word, key) {
   const edge = word.box[step > 0 ? 3 : 1];
   const beyond = onPage(scene.words, word.page).filter(({ box }) => step * (centreOf(box)[1] - edge) > 0);
   if (beyond.length) return nearest(beyond, centreOf(word.box));
-  return step > 0 ? scene.words.find(({ page }) => page > word.page) : scene.words.findLast(({ page }) => page < word.page);
+  return step > 0
+    ? scene.words.find(({ page }) => page > word.page)
+    : scene.words.findLast(({ page }) => page < word.page);
 }

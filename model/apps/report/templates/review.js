@@ -16,7 +16,7 @@ const tidy = (text) => text.replace(/[\p{Cc}\p{Cs}\s]+/gu, " ").trim();
 
 function marksOf(card) {
   const { scene, decision } = card;
-  const picked = (decision?.picked ?? []).map((index) => scene.words[index]).filter((word) => word?.box);
+  const picked = (decision?.picked ?? []).map((index) => scene.words[index]);
   const marks = picked.length || answerOf(card) !== card.answer ? picked : readMarks(scene, card.marks);
   return marks.map((mark) => ({ ...mark, colour: isChecked(card) && CHECKED_COLOUR }));
 }
@@ -24,7 +24,10 @@ function marksOf(card) {
 function badgeOf(card) {
   if (isChecked(card)) return answerOf(card) === card.answer ? "✓ checked" : "✓ corrected";
   const status = ["doubtful", "no answer"].includes(card.status) && card.status;
-  return [status, card.confidence != null && `${Math.round(100 * card.confidence)}%`].filter(Boolean).join(" · ") || "unchecked";
+  return (
+    [status, card.confidence != null && `${Math.round(100 * card.confidence)}%`].filter(Boolean).join(" · ") ||
+    "unchecked"
+  );
 }
 
 // Who said what. A file that the page saved has no confidence for an answer that a person wrote.
@@ -45,7 +48,14 @@ function remarks(card) {
 
 function cardNode(card) {
   const id = `answer-${card.row}`;
-  card.input = element("input", { id, maxlength: data.longest, autocomplete: "off", autocapitalize: "off", spellcheck: "false", placeholder: "Type the answer, or click its words" });
+  card.input = element("input", {
+    id,
+    maxlength: data.longest,
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    placeholder: "Type the answer, or click its words",
+  });
   card.input.addEventListener("input", () => decide(card, card.input.value, [], true));
   card.input.addEventListener("keydown", (event) => onAnswerKey(card, event));
   card.badge = element("span", { class: "badge" });
@@ -83,7 +93,11 @@ function showProgress() {
   $("bar").value = cards.filter(isChecked).length;
   $("progress").textContent = `${number($("bar").value)} of ${number(cards.length)} checked`;
   const isDone = queue.length > 0 && queue.every(isChecked);
-  $("end").textContent = isDone ? "All of these are checked. Press Save for the file." : queue.length ? "" : "No answer matches these filters.";
+  $("end").textContent = isDone
+    ? "All of these are checked. Press Save for the file."
+    : queue.length
+      ? ""
+      : "No answer matches these filters.";
 }
 
 // An empty answer decides nothing.
@@ -111,9 +125,10 @@ function accept(card, answer) {
 // The first word takes the place of the model's answer, and later ones are added. A picked word is taken out again.
 function pick(word) {
   const earlier = current.decision?.picked ?? [];
-  const spelled = (picked) => picked.map((index) => current.scene.words[index].text).join(" ");
-  const picked = earlier.includes(word.index) ? earlier.filter((index) => index !== word.index) : [...earlier, word.index];
-  decide(current, spelled(picked), picked);
+  const picked = earlier.includes(word.index)
+    ? earlier.filter((index) => index !== word.index)
+    : [...earlier, word.index];
+  decide(current, spelled(current, picked), picked);
 }
 
 const startPicking = () => focusWord(viewer, startingWord(viewer));
@@ -171,7 +186,9 @@ function showMore() {
 function fillQueue() {
   const [order, show, question] = FILTERS.map((id) => $(id).value);
   const sign = { doubtful: 1, sure: -1, file: 0 }[order];
-  queue = cards.filter((card) => (!show || isChecked(card) === (show === "checked")) && (!question || card.question === question));
+  queue = cards.filter(
+    (card) => (!show || isChecked(card) === (show === "checked")) && (!question || card.question === question),
+  );
   queue.sort((one, other) => sign * ((one.confidence ?? 0) - (other.confidence ?? 0)) || one.row - other.row);
   current = null;
   $("cards").replaceChildren();

@@ -78,7 +78,12 @@ function closeUp(scene, marks) {
   const height = y2 - y1 + 1.4 * letters;
   const width = Math.max(x2 - x1 + 2 * letters, 13 * letters, 3 * height);
   const view = viewAround(centreOf([x1, y1, x2, y2]), [width, height], size);
-  const strip = cutOut({ ...scene, words: [] }, page, marks.map((mark) => ({ ...mark, number: null })), view);
+  const strip = cutOut(
+    { ...scene, words: [] },
+    page,
+    marks.map((mark) => ({ ...mark, number: null })),
+    view,
+  );
   return button(strip, () => viewer.reveal(marks[0]), { class: "close-up", "aria-label": "Show in the picture" });
 }
 
@@ -86,7 +91,13 @@ function addEntry(own, question) {
   const number = ++own.asked;
   const colour = data.colours[(number - 1) % data.colours.length];
   const waiting = element("span", { class: "waiting" }, "Working it out…");
-  const node = element("li", {}, element("span", { class: "number" }, number), element("span", { class: "question" }, question), waiting);
+  const node = element(
+    "li",
+    {},
+    element("span", { class: "number" }, number),
+    element("span", { class: "question" }, question),
+    waiting,
+  );
   node.style.setProperty("--colour", colour);
   return { question, number, colour, node, waiting, marks: [] };
 }
@@ -110,7 +121,10 @@ async function ask(questions) {
   const own = photo;
   if (!own) return showProblem($("problem").textContent || "Choose a photo first.");
   const entries = questions.map((question) => addEntry(own, question));
-  own.answers = [...entries, ...own.answers.filter(({ question }) => !questions.includes(question))].slice(0, data.mostQuestions);
+  own.answers = [...entries, ...own.answers.filter(({ question }) => !questions.includes(question))].slice(
+    0,
+    data.mostQuestions,
+  );
   $("answers").replaceChildren(...own.answers.map(({ node }) => node));
   $("spoken").replaceChildren();
   $("results").scrollTo(0, 0);
@@ -141,7 +155,14 @@ function choose(file) {
 
 $("form").addEventListener("submit", (event) => {
   event.preventDefault();
-  const questions = [...new Set($("questions").value.split("\n").map((line) => line.trim()).filter(Boolean))];
+  const questions = [
+    ...new Set(
+      $("questions")
+        .value.split("\n")
+        .map((line) => line.trim())
+        .filter(Boolean),
+    ),
+  ];
   if (!questions.length || questions.length > data.mostQuestions) {
     return showProblem(`Write between 1 and ${data.mostQuestions} questions, one a line.`);
   }
@@ -152,7 +173,8 @@ $("questions").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   $("form").requestSubmit();
-  if (matchMedia("(pointer: fine)").matches) $("questions").select(); // the next question is typed over it
+  if (matchMedia("(pointer: fine)").matches)
+    $("questions").select(); // the next question is typed over it
   else $("questions").blur(); // a phone's keyboard would hide the answer
 });
 for (const id of ["choose", "change"]) $(id).addEventListener("click", () => $("file").click());

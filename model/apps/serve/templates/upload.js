@@ -8,7 +8,8 @@ class Upload {
 
   // Gives the size of the first page.
   async send() {
-    if (this.file.size > data.maxUpload) throw this.unreadable(`it has more than ${data.maxUpload >> 20} MB; make it smaller`);
+    if (this.file.size > data.maxUpload)
+      throw this.unreadable(`it has more than ${data.maxUpload >> 20} MB; make it smaller`);
     const { key, size } = await this.json(await this.fetch("photos", this.file));
     this.address = `photos/${key}`;
     return size;
