@@ -10,7 +10,7 @@ from m4c.model.saved.folder import SavedModel, with_weights
 from m4c.model.saved.load import load_model, load_ready
 from m4c.model.saved.notes import public_name
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.settings import changed, load_settings
+from m4c.pipeline.base.settings import changed, flat, load_settings
 from m4c.pipeline.project.paths import READY
 
 
@@ -27,8 +27,8 @@ def starting_model(params: Params, given: Collection[str] = ()) -> SavedModel | 
     network = earlier.network
     if not network.trainable:
         raise UserError(f"{source} cannot be fine-tuned. Leave train.start_from out, or name a model from `m4c train`.")
-    old, new = _flat(network.settings.in_use()), _flat(params.model.model_dump(exclude=network.settings.unused()))
-    written = [_flat(settings.model_dump()) for settings in (ModelSettings(), load_settings(Params, "demo")[0].model)]
+    old, new = flat(network.settings.in_use()), flat(params.model.model_dump(exclude=network.settings.unused()))
+    written = [flat(settings.model_dump()) for settings in (ModelSettings(), load_settings(Params, "demo")[0].model)]
     differing = [key for key in new if public_name(key, new[key]) != public_name(key, old.get(key))]
     chosen = [key for key in differing if f"model.{key}" in given or all(new[key] != one.get(key) for one in written)]
 
@@ -54,10 +54,3 @@ def starting_model(params: Params, given: Collection[str] = ()) -> SavedModel | 
         raise refusal(chosen) from None
     say(f"Fine-tuning with {listed(chosen, new)}.")
     return replace(earlier, network=network)
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
