@@ -41,7 +41,7 @@ def guess_arc(seed: Patch, others: list[Patch]) -> tuple[BentStrip, list[Patch]]
     best = int(np.argmax(scores * shares[:, 0] * (radii > 2 * unit)))
     centre = centres[best]
     members = [i for i in range(len(group)) if i == 0 or shares[best, i] > 0.55]
-    if len(members) < 2 and seed.solid and not seed.bent:
+    if len(members) < 3 and all(group[i].solid and not group[i].bent for i in members):
         return None
     rim, thickness = _outer_rim(points[np.isin(owners, members)], centre, unit)
     arc = arc_through(rim, HIGHER * thickness)
@@ -70,7 +70,7 @@ def arc_through(points: np.ndarray, height: float) -> BentStrip | None:
 def _outer_rim(points: np.ndarray, centre: np.ndarray, unit: float) -> tuple[np.ndarray, float]:
     """Points along the mark's outer side, which a smear leaves in place, and its thickness where it is not smeared."""
     radii, turns, _ = _polar(points, centre)
-    sectors = (turns / turns.max() * 15.99).astype(int)
+    sectors = (16 * turns / (turns.max() + 1e-6)).astype(int)
     slices = [np.flatnonzero(sectors == sector) for sector in np.unique(sectors)]
     thickness = float(np.clip(np.quantile([np.ptp(radii[part]) for part in slices], 0.25), unit / 2, unit))
     outer = np.array([part[radii[part].argmax()] for part in slices])

@@ -18,7 +18,7 @@ def arrange(
     found: Sequence[tuple[Strip, Sequence[Word]]], size: tuple[int, int], pixels: np.ndarray | None = None
 ) -> Ocr:
     """The record of an image of `size`, from strips in any order. Its `pixels` tell separate signs from one page."""
-    whole = join_letters([Reading(strip, [*map(narrow, words)]) for strip, words in found if words])
+    whole = [join_letters(Reading(strip, [*map(narrow, words)])) for strip, words in found if words]
     pieces = [piece for reading in whole for piece in _cut_at_gaps(reading)]
     tokens, boxes, confidences, lines = [], [], [], []
     for number, line in enumerate(reading_order(pieces, pixels)):
@@ -51,7 +51,7 @@ def reading_order(pieces: Sequence[Reading], pixels: np.ndarray | None) -> Itera
 def _cut_at_gaps(reading: Reading) -> Iterator[Reading]:
     """The detector may have run a line across the gutter between two columns."""
     strip, words = reading
-    cuts = [i for i in range(1, len(words)) if (words[i].start - words[i - 1].end) * strip.length > 0.45 * strip.height]
+    cuts = [i for i in range(1, len(words)) if (words[i].start - words[i - 1].end) * strip.length > 0.15 * strip.height]
     if not cuts or isinstance(strip, BentStrip) or abs(strip.along[1]) > 0.9 * strip.length:
         yield reading
         return

@@ -1,6 +1,7 @@
 """Turns the detector's map of where text is likely into shapes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 
 from m4c.pipeline.stages.ocr.strips import BentStrip, Strip
 
+WARM, HOT = 51, 200  # of 255: where a patch ends, and where its parts do
 MOST_PATCHES = 5000  # a dense page has a few hundred; past this, the smallest are left out
 
 
@@ -21,14 +23,18 @@ class Patch:
     thickness: float
     solid: bool  # whether the mark fills its rectangle, as that of a straight line does
 
+    parts: Callable[[], list["Patch"]]  # its hottest places, where they are separate lines that ran together
+
     @property
     def shape(self) -> Strip:
         return self.bent or self.strip
 
 
-def find_patches(heat: np.ndarray, scale: np.ndarray, corner: tuple[int, int] = (0, 0)) -> list[Patch]:
+def find_patches(
+    heat: np.ndarray, scale: np.ndarray, corner: tuple[int, int] = (0, 0), least: int = WARM
+) -> list[Patch]:
     """From a [height, width] map of 0 to 255, in which the image starts at `corner` and is scaled by (x, y) `scale`."""
-    mask = cv2.dilate((heat > 51).view(np.uint8), np.ones((2, 2), np.uint8))
+    mask = cv2.dilate((heat > least).view(np.uint8), np.ones((2, 2), np.uint8))
     outlines, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     outer = [outline for i, outline in enumerate(outlines) if family[0, i, 3] < 0]
     largest = sorted(outer, key=cv2.contourArea, reverse=True)[:MOST_PATCHES]
@@ -58,7 +64,14 @@ def _patch(
     if bend:
         path, thickness, beyond = bend
         bent = BentStrip.through((path - corner) / scale, thickness / scale.mean(), beyond / scale.mean()).rightwards()
+
+    def parts() -> list[Patch]:
+        hottest = find_patches(heat[window] * own, scale, (corner[0] - x, corner[1] - y), HOT)
+        lines = [part for part in hottest if part.strip.length > 1.5 * part.strip.height]
+        return lines if len(lines) > 1 else []
+
     return Patch(
+        parts=parts,
         strip=Strip((core.centre - corner) / scale, along / scale, down / scale),
         bent=bent,
         points=(points[:: len(points) // 200 * 2 + 1] - corner) / scale,
@@ -78,7 +91,7 @@ def _bend(points: np.ndarray, core: Strip) -> tuple[np.ndarray, float, float] | 
     thickness = len(points) / length
     if thickness > 0.75 * core.height:
         return None
-    return path, thickness + _growth(length, thickness), _growth(length, thickness) / 2
+    return path, thickness + _growth(length, thickness), 0.8 * _growth(length, thickness)
 
 
 def _growth(length: float, height: float) -> float:

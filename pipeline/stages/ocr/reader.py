@@ -1,7 +1,8 @@
 """Reads the text in one strip of an image."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
 
@@ -13,6 +14,7 @@ from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, Word
 
 HEIGHT, STEP = 48, 8  # the network takes strips this high, and names one character or none for every STEP pixels
 SURE = 0.95
+ORNAMENTS = re.compile(r"[•●★☆◆]|(?<![lL])·|·(?![lL])|(?<=[^\W\d]{3})\*(?=[^\W\d]{3})")  # but Catalan writes l·l
 
 
 class Reader:
@@ -23,19 +25,19 @@ class Reader:
 
     def __call__(self, pixels: np.ndarray, strip: Strip) -> Reading:
         """Most text is upright, so the other ways are tried only when that reading is in doubt."""
-        upright = self._read(pixels, strip) if strip.height < 3 * strip.length else Reading(strip, [])
+        upright = self.as_it_lies(pixels, strip) if strip.height < 3 * strip.length else Reading(strip, [])
         if upright.confidence > SURE:
             return upright
         if strip.height > 1.5 * strip.length and not isinstance(strip, BentStrip):
-            sideways = [self._read(pixels, strip.turned(quarters)) for quarters in (1, 3)]
+            sideways = [self.as_it_lies(pixels, strip.turned(quarters)) for quarters in (1, 3)]
             return max([upright, *sideways], key=lambda reading: reading.evidence)
-        if self._flipper()(cut_out(pixels, strip, (192, HEIGHT)))[1] > 0.5:
-            flipped = self._read(pixels, strip.turned(2))
+        if self._flipper()(cut_out(pixels, strip, (192, HEIGHT)))[1] > 0.9:
+            flipped = self.as_it_lies(pixels, strip.turned(2))
             if flipped.confidence > max(upright.confidence, 0.9):  # blur reads as something either way up
                 return flipped
         return upright
 
-    def _read(self, pixels: np.ndarray, strip: Strip) -> Reading:
+    def as_it_lies(self, pixels: np.ndarray, strip: Strip) -> Reading:
         # Every new width costs the runtime a set-up, so there are few. The reader was trained with grey after the text.
         width = min(max(HEIGHT, 16 * math.ceil(HEIGHT * strip.length / strip.height / 16)), 6400)
         picture = np.full((HEIGHT, width // 32 * 32 + 32, 3), 127, np.uint8)
@@ -70,19 +72,27 @@ def decode(chances: np.ndarray, alphabet: list[str], length: int) -> list[Word]:
     """
     best = chances.argmax(axis=1)
     # A space's chance is often spread over two steps, and wins neither.
-    best[(best == 0) & (chances[:, -1] > 0.3)] = len(alphabet) - 1
+    best[(best == 0) & (chances[:, -1] > 0.2)] = len(alphabet) - 1
     steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
-    runs = [list(run) for space, run in groupby(steps, lambda step: _parts_words(alphabet[best[step]])) if not space]
-    words = []
+    runs = [list(run) for space, run in groupby(steps, lambda step: alphabet[best[step]].isspace()) if not space]
+    words: list[Word] = []
     for i, run in enumerate(runs):
         # A word reaches half-way to its neighbour, but across a wide gap only as far as a wide letter would.
         start = max((runs[i - 1][-1] + run[0] + 1) / 2, run[0] - 2.5) if i else 0
         end = min((run[-1] + runs[i + 1][0] + 1) / 2, run[-1] + 3.5) if i + 1 < len(runs) else length
         start, end = min(start, length - 1), min(end, length)
         text = "".join(alphabet[index] for index in best[run])
-        words.append(Word(text, float(chances[run, best[run]].mean()), start / length, end / length))
+        words += _mended(Word(text, float(chances[run, best[run]].mean()), start / length, end / length))
     return words
 
 
-def _parts_words(character: str) -> bool:
-    return character.isspace() or character in "•●★☆◆"
+def _mended(word: Word) -> Iterator[Word]:
+    """Cut at ornaments, and with zeros where the letter O was read among digits."""
+    for part in re.finditer(r"[^\0]+", ORNAMENTS.sub(lambda found: "\0" * len(found[0]), word.text)):
+        start, end = (word.start + (word.end - word.start) * at / len(word.text) for at in part.span())
+        text = part[0]
+        if re.fullmatch(r"\W*\d[\d.,:/-]*[oO][\doO.,:/-]*\W*", text) and (
+            "o" in text or sum(map(str.isdigit, text)) > 1
+        ):
+            text = text.replace("o", "0").replace("O", "0")
+        yield Word(text, word.confidence, start, end)

@@ -18,12 +18,20 @@ class Findings:
     def settled(self) -> list[Strip]:
         return [reading.strip for reading in self.readings if _is_settled(reading)]
 
-    def explains(self, strip: Strip) -> bool:
+    def explains(self, strip: Strip, in_one_piece: bool = False) -> bool:
         """Whether sure readings cover this place, so that it need not be read."""
+        if not self.readings:
+            return False
         core = _core(strip)
         sure = [i for i in np.flatnonzero(shapely.intersects(self._cores, core)) if _is_settled(self.readings[i])]
-        whole = [_core(self.readings[i].strip, 1) for i in sure]
-        return bool(sure) and shapely.area(shapely.intersection(whole, core)).sum() > 0.92 * core.area
+        areas = [_core(self.readings[i].strip, 1).intersection(core).area for i in sure]
+        return (max(areas, default=0) if in_one_piece else sum(areas)) > 0.92 * core.area
+
+    def impose(self, reading: Reading) -> None:
+        """It displaces all that lies in its place."""
+        outside = ~shapely.intersects(self._cores, _core(reading.strip))
+        self.readings, self._cores = list(compress(self.readings, outside)), self._cores[outside]
+        self.add([reading])
 
     def add(self, readings: list[Reading]) -> None:
         """`readings` are from one look, so their only rivals are the earlier ones that they overlap.
@@ -40,7 +48,10 @@ class Findings:
         for i, j in zip(new[clash] + len(earlier), old[clash], strict=True):
             rivals[i].add(j)
             rivals[j].add(i)
-            kept[i] &= not _cuts_across(readings[i], readings[j])
+            if _cuts_across(readings[i], readings[j]):
+                kept[i] = False
+        for i, others in rivals.items():
+            kept[i] &= not any(kept[j] and _is_fragment(readings[i], readings[j]) for j in others)
         for i in sorted(rivals, key=lambda i: (-readings[i].evidence, i)):
             if kept[i]:
                 others = [j for j in rivals[i] if kept[j]]
@@ -53,6 +64,17 @@ class Findings:
 def _is_settled(reading: Reading) -> bool:
     """A letter or two may be part of something larger."""
     return reading.confidence > SURE and (reading.letters > 2 or reading.text.isdigit())
+
+
+def _is_fragment(part: Reading, whole: Reading) -> bool:
+    """Fragments overlap and repeat each other's letters, so together they would outweigh the right reading."""
+    if whole.confidence < 0.98 or whole.letters < max(3, part.letters) or whole.evidence <= part.evidence:
+        return False
+    core = _core(part.strip)
+    return (
+        part.strip.height > 0.6 * whole.strip.height
+        and _core(whole.strip, 1).intersection(core).area > 0.65 * core.area
+    )
 
 
 def _cuts_across(new: Reading, old: Reading) -> bool:

@@ -1,6 +1,7 @@
 """Decides where in an image to look, and at which scales, from the text that has been found so far."""
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from m4c.pipeline.stages.ocr.reader import SURE, Reader, cut_out
 from m4c.pipeline.stages.ocr.rivals import Findings
 from m4c.pipeline.stages.ocr.runtime import Network
 from m4c.pipeline.stages.ocr.settings import OcrSettings
-from m4c.pipeline.stages.ocr.strips import BentStrip, Reading
+from m4c.pipeline.stages.ocr.stacks import find_stacks, read_stack
+from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip
 
 SMALL, LARGE = 16, 40  # heights, in the detector's pixels, between which it outlines text best
 CLOSE_ENOUGH = 0.67  # a scale from which a closer look gains little
-MOST_ARCS = 4  # a look
+DOUBTFUL = 0.9
+MOST_ARCS = MOST_STACKS = 4  # a look
 FLAT_HEIGHT = 96  # of an arc laid flat, which is three times as high as its text
-ARC_CONFIDENCE = 0.75  # a guessed arc may cross anything, so more is asked of it
 
 Tried = list[tuple[Patch, Reading]]
 
@@ -32,12 +34,26 @@ class Search:
         first = looks.look(self._detector, self._pixels, looks.first_scale(self._pixels, self._settings.side))
         tried = self._read(_large_enough(first))
         self._look_closer(first)
-        self._follow_arcs(tried, first.scale)
-        large = [patch for patch, _ in tried if HIGHER * patch.thickness * first.scale > LARGE]
-        if not self._found.readings or not all(self._found.explains(patch.shape) for patch in large):
-            far = looks.look(self._detector, self._pixels, first.scale / 2)
-            self._follow_arcs(self._read(far.patches), far.scale)
+        self._read_stacks(tried)
+        left = self._follow_arcs(tried, first.scale)
+        self._look_from_afar(first, left)
         return self._found.readings
+
+    def _read_stacks(self, tried: Tried) -> None:
+        for stack in islice(find_stacks([reading for _, reading in tried]), MOST_STACKS):
+            if reading := read_stack(self._pixels, stack, self._reader):
+                self._found.impose(reading)
+
+    def _look_from_afar(self, first: Look, left: list[Patch]) -> None:
+        """Very large text is marked letter by letter, or only faintly."""
+        large = [patch for patch in left if HIGHER * patch.thickness * first.scale > LARGE]
+        faint = not self._found.readings and np.count_nonzero(first.heat > 10) > LARGE**2 / 4
+        if faint or not all(self._found.explains(patch.shape) for patch in large):
+            far = looks.look(self._detector, self._pixels, first.scale / 2)
+            self._follow_arcs(
+                self._read([p for p in far.patches if HIGHER * p.thickness * far.scale > 0.75 * SMALL], guessed=True),
+                far.scale,
+            )
 
     def _look_closer(self, first: Look) -> None:
         taken = [first]
@@ -49,11 +65,15 @@ class Search:
         for look in reversed(taken):
             self._read([patch for patch in look.patches if _is_small(patch, look)])
 
-    def _read(self, patches: list[Patch]) -> Tried:
+    def _read(self, patches: list[Patch], guessed: bool = False) -> Tried:
         patches = [patch for patch in patches if not self._found.explains(patch.shape)]
         patches.sort(key=lambda patch: patch.strip.length / patch.strip.height)  # equal shapes in a row are read faster
         readings = [self._read_patch(patch) for patch in patches]
-        self._keep(readings, self._settings.min_confidence)
+        self._keep(readings, guessed)
+        parts = [
+            p for patch, r in zip(patches, readings, strict=True) if r.confidence < DOUBTFUL for p in patch.parts()
+        ]
+        self._keep([self._read_patch(part) for part in parts], guessed=True)
         return list(zip(patches, readings, strict=True))
 
     def _read_patch(self, patch: Patch) -> Reading:
@@ -62,24 +82,45 @@ class Search:
             tries.append(self._reader(self._pixels, patch.strip))
         return max(tries, key=lambda reading: reading.evidence, default=Reading(patch.strip, []))
 
-    def _keep(self, readings: list[Reading], least: float) -> None:
-        self._found.add([reading for reading in readings if reading.words and reading.confidence >= least])
+    def _keep(self, readings: list[Reading], guessed: bool) -> None:
+        """Lone letters and second guesses are often no text at all, so they must be half-way nearer to certain."""
+        least = self._settings.min_confidence
+        self._found.add(
+            [
+                reading
+                for reading in readings
+                if reading.words and reading.confidence >= ((1 + least) / 2 if guessed or _is_lone(reading) else least)
+            ]
+        )
 
-    def _follow_arcs(self, tried: Tried, scale: float) -> None:
-        odd = [patch for patch, reading in tried if patch.thickness * scale > 4 and _may_be_on_arc(patch, reading)]
-        odd.sort(key=lambda patch: -patch.strip.length * patch.strip.height)
-        arcs = 0
-        for seed in odd[: 3 * MOST_ARCS]:
-            if seed in odd and arcs < MOST_ARCS and (guess := guess_arc(seed, odd)):
-                arc, members = guess
-                odd, arcs = [patch for patch in odd if patch not in members], arcs + 1
-                readings, cut_short = self._read_arc(arc)
-                # The text that was found shows the curve better than the marks did.
-                good = [reading for reading in readings if reading.letters > 2]
-                if good and (cut_short or min(reading.confidence for reading in good) < SURE):
-                    points = np.concatenate([r.strip.at(np.linspace(0.05, 0.95, 12), np.array(0.5)) for r in good])
-                    if better := arc_through(points, float(np.median([reading.strip.height for reading in good]))):
-                        self._read_arc(better)
+    def _follow_arcs(self, tried: Tried, scale: float) -> list[Patch]:
+        """Gives the patches that no arc explains."""
+        odd = {
+            patch: reading for patch, reading in tried if patch.thickness * scale > 5 and _may_be_on_arc(patch, reading)
+        }
+        left, arcs = dict(tried), 0
+        for seed in sorted(odd, key=lambda patch: -patch.strip.length * patch.strip.height)[: 3 * MOST_ARCS]:
+            if seed not in odd or arcs == MOST_ARCS or not (guess := guess_arc(seed, list(odd))):
+                continue
+            arc, members = guess
+            readings = [odd.pop(patch) for patch in members]
+            if len(members) == 1 and seed.solid and readings[0].confidence > 0.98 and readings[0].letters > 4:
+                continue
+            arcs += 1
+            if self._follow(arc):
+                for patch in members:
+                    del left[patch]
+        return list(left)
+
+    def _follow(self, arc: BentStrip) -> bool:
+        """Whether sure text lies on it. The text that a first try finds shows the curve better than the marks did."""
+        readings, cut_short = self._read_arc(arc)
+        good = [reading for reading in readings if reading.letters > 2]
+        if good and (cut_short or min(reading.confidence for reading in good) < SURE):
+            points = np.concatenate([reading.strip.at(np.linspace(0.05, 0.95, 12), np.array(0.5)) for reading in good])
+            if better := arc_through(points, float(np.median([reading.strip.height for reading in good]))):
+                good += self._read_arc(better)[0]
+        return any(reading.confidence > SURE and reading.letters > 4 for reading in good)
 
     def _read_arc(self, arc: BentStrip) -> tuple[list[Reading], bool]:
         """Lay the arc's surroundings flat, and look for lines in them. Also tells whether text runs off an end."""
@@ -87,17 +128,14 @@ class Search:
         size = min(1024, 128 * math.ceil(FLAT_HEIGHT * band.length / band.height / 128)), FLAT_HEIGHT
         flat = cut_out(self._pixels, band, size)
         readings, cut_short = [], False
-        for patch in looks.look(self._detector, flat, 1).patches:
-            line = patch.shape
+        for line in _joined([patch.shape for patch in looks.look(self._detector, flat, 1).patches]):
             x, y = (line.at(np.linspace(0, 1, 33), np.array(0.5)) / size).T
             if abs(y[16] - 0.5) < 0.3 and np.ptp(x) * size[0] > 0.8 * line.height:
                 strip = BentStrip.through(band.at(x, y), line.height / FLAT_HEIGHT * band.height).rightwards()
-                if not self._found.explains(strip):
+                if not self._found.explains(strip, in_one_piece=True):
                     readings.append(self._reader(self._pixels, strip))
                     cut_short |= min(x.min(), 1 - x.max()) * size[0] < line.height / 2
-        self._keep(
-            [reading for reading in readings if reading.letters > 1], max(ARC_CONFIDENCE, self._settings.min_confidence)
-        )
+        self._keep([reading for reading in readings if reading.letters > 1], guessed=True)
         return readings, cut_short
 
 
@@ -112,4 +150,33 @@ def _large_enough(look: Look) -> list[Patch]:
 
 def _may_be_on_arc(patch: Patch, reading: Reading) -> bool:
     tilted = abs(patch.strip.along[1]) > 0.2 * patch.strip.length
-    return bool(patch.bent or tilted or reading.confidence < 0.9 or (reading.letters <= 3 and reading.text.isalpha()))
+    return bool(
+        patch.bent or tilted or reading.confidence < DOUBTFUL or (reading.letters <= 3 and reading.text.isalpha())
+    )
+
+
+def _joined(pieces: list[Strip]) -> list[Strip]:
+    """Pieces of one level line that overlap, and would each read the letter that they share, become one."""
+    lines: list[Strip] = []
+    for piece in sorted(pieces, key=lambda piece: piece.centre[0]):
+        for i, line in enumerate(lines):
+            one, other = (strip.at(np.linspace(0, 1, 17), np.array(0.5)) for strip in (line, piece))
+            height = (line.height + piece.height) / 2
+            if (
+                other[0, 0] < one[-1, 0]
+                and np.hypot(*other[0] - one[-1]) < height
+                and abs(other[0, 1] - one[-1, 1]) < height / 3
+            ):
+                x, y = np.concatenate([one, other]).T
+                along = np.linspace(x.min(), x.max(), 33)
+                lines[i] = BentStrip.through(
+                    np.column_stack([along, np.polynomial.Polynomial.fit(x, y, 3)(along)]), height
+                )
+                break
+        else:
+            lines.append(piece)
+    return lines
+
+
+def _is_lone(reading: Reading) -> bool:
+    return reading.letters == 1 and not reading.text.isdigit()
