@@ -27,7 +27,7 @@ class Usage(NamedTuple):
 
 def list_cache() -> dict[str, Any]:
     """`linked_bytes` are shared with stores, so that deleting them here would free nothing."""
-    paths = defaultdict(list)
+    paths = defaultdict[str, list[Path]](list)
     for item in cache_items():
         paths[item.name] += item.paths
     entries: list[dict[str, Any]] = []

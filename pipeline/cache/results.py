@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import orjson
-from tqdm import tqdm
 
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.base.files import fingerprint, write_json
+from m4c.pipeline.base.progress import progress
 from m4c.pipeline.cache.contents import ARTEFACTS
 from m4c.pipeline.cache.jobs import when_alone
 from m4c.pipeline.stages.recipes import stage_code
@@ -117,7 +117,7 @@ class Results:
                 ready[fingerprint(contents)] = checksum
                 used_up[max(numbers)].append(checksum)
         packed = {}
-        for number, group in enumerate(tqdm(groups, "Packing", leave=False, unit=" shards", delay=2)):
+        for number, group in enumerate(progress(groups, "Packing", leave=False, unit=" shards", delay=2)):
             contents = {key: self._shards[self._places[key]][key] for key in group}
             checksum = ready.get(fingerprint(contents), "")
             if checksum and self._check(checksum):

@@ -1,5 +1,6 @@
 """Fills a store: finds the inputs, computes what the cache lacks, and links the results in."""
 
+import gc
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
@@ -57,7 +58,10 @@ def extract(
     asked = [only] if only else list(STAGES)
     running = [stage for stage in asked if stage in on]
     off = {stage: Manifest() for stage in asked if stage not in on}  # a stage that is off says so
-    with changing(out) as old, running_job() as marker:
+    with ExitStack() as listing, changing(out) as old, running_job() as marker:
+        if gc.isenabled():  # while the lists of images grow, searching them for cycles would take a quarter of the time
+            gc.disable()
+            listing.callback(gc.enable)
         for stage in asked:
             _adopt(out, stage, old.get(stage))
         if not running:
@@ -83,6 +87,7 @@ def extract(
         if not (replace or stored_ocr):
             check_same_images(out, [old[stage] for stage in asked if stage in old], inputs.sources)
         plan = Plan(wanted, old)
+        listing.close()
         computed = _compute(plan, settings, marker)
         manifests = plan.assemble()
         summary = _summary(manifests, stored_ocr, computed, skipped)

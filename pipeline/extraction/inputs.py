@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import orjson
-from tqdm import tqdm
 
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import remembering
+from m4c.pipeline.base.progress import progress
 from m4c.pipeline.formats.imported_ocr import ImportedRow, read_ocr
 from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.stages.images import SUFFIXES, find_images
@@ -134,13 +134,13 @@ def _hashes(folder: Path, files: dict[str, Path], failures: dict[str, str]) -> d
             failures[name] = str(error.strerror)
 
     with remembering(os.path.realpath(folder)) as memo:
-        hashes = dict.fromkeys(files, "")
-        for name, path in files.items():
-            try:  # noqa: SIM105 (`suppress` is slow for so many)
-                hashes[name] = memo.recall(name, os.stat(path))[:HASH_LENGTH]
+        hashes, prefix = dict.fromkeys(files, ""), f"{folder}/"
+        for name in files:
+            try:  # noqa: SIM105 (`suppress` is slow for so many, and so are `Path`s)
+                hashes[name] = memo.recall(name, os.stat(prefix + name))[:HASH_LENGTH]
             except OSError:
-                pass  # `read` will meet it again
+                pass  # `read` deals with it
         touched = [name for name, known in hashes.items() if not known]
         with ThreadPoolExecutor(4) as pool:
-            list(tqdm(pool.map(read, touched), "Hashing", len(touched), leave=False, unit=" images", delay=2))
+            list(progress(pool.map(read, touched), "Hashing", len(touched), leave=False, unit=" images", delay=2))
     return {name: image_hash for name, image_hash in hashes.items() if image_hash}

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.base.progress import progress
 from m4c.pipeline.extraction.demands import DEMANDS
 from m4c.pipeline.extraction.plan import Plan
 from m4c.pipeline.extraction.worker import Context, Job, Place, forget_models, load_models, work
@@ -64,7 +63,7 @@ class Runner:
     def _run(self, batches: list[list[Job]], stages: Sequence[Stage] = ()) -> None:
         """At the first loss of a worker, makes sure that the models of `stages` can load at all."""
         total, can_load = sum(map(len, batches)), not stages
-        with tqdm(desc=", ".join(stages) or "Retrying", total=total, unit=" images", disable=not total) as bar:
+        with progress(desc=", ".join(stages) or "Retrying", total=total, unit=" images", disable=not total) as bar:
             for batch, outcome in self._map(work, batches):
                 if outcome is not None:
                     self.plan.take(outcome)

@@ -90,10 +90,6 @@ class Store:
         found = {name: decode(self._shard(stage, checksum).get(name)) for name, checksum in places.items()}
         return {name: {key: array.copy() for key, array in arrays.items()} for name, arrays in found.items() if arrays}
 
-    def fc7(self) -> tuple[np.ndarray, np.ndarray] | None:
-        layer = self.artefacts("regions").get("fc7")
-        return (layer["weight"], layer["bias"]) if layer else None
-
     def _shard(self, stage: Stage, checksum: str) -> Shard:
         shard = self._shards.get(checksum) or self._open(stage, checksum)
         if shard.keepable:

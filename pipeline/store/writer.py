@@ -27,10 +27,8 @@ def write_store(
     *,
     artefacts: dict[Stage, Artefacts] | None = None,
     failures: dict[str, str] | None = None,
-    fc7: tuple | None = None,
 ) -> None:
     """Make `path` a store of ready-made records, each with the stages in `recipes`. Holds one shard in memory."""
-    artefacts = {"regions": {"fc7": {"weight": fc7[0], "bias": fc7[1]}}} if fc7 else artefacts
     with changing(path):
         streams = {stage: _Stream(path / stage) for stage in STAGES if stage in recipes}
         images: dict[str, str] = {}

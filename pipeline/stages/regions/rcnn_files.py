@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
@@ -51,10 +52,12 @@ def read_rcnn(path: Path, settings: RegionSettings) -> tuple[Weights, Convention
             for name in [name for name in weights if re.search(r"(bn\d|downsample\.1)\.weight$", name)]:
                 weights[name.replace("weight", "running_mean")] = torch.zeros_like(weights[name])
                 weights[name.replace("weight", "running_var")] = torch.ones_like(weights[name])
-        own = Conventions(from_detectron=True, epsilon=0, labels=numbers, **proposal_counts(settings))
+        counts: dict[str, Any] = proposal_counts(settings)
+        own = Conventions(from_detectron=True, epsilon=0, labels=numbers, **counts)
     elif noted := noted_conventions(path):
         noted.pop("genome", None)  # what m4c 0.1 called `from_detectron`
-        own = Conventions(**noted | {"from_detectron": False})
+        noted["from_detectron"] = False
+        own = Conventions(**noted)
     elif classes == len(coco):
         own = Conventions(from_detectron=False, epsilon=0, labels=coco)
     else:

@@ -19,12 +19,12 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, box_iou
 from torchvision.transforms.functional import to_tensor
-from tqdm import tqdm
 
 from m4c.pipeline.base.device import choose_device, choose_dtype
 from m4c.pipeline.base.download import hub_folder
 from m4c.pipeline.base.errors import UserError, next_step, say
 from m4c.pipeline.base.outputs import check_output, output_file
+from m4c.pipeline.base.progress import progress
 from m4c.pipeline.datasets import split
 from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.stages import regions
@@ -45,7 +45,8 @@ def train_detector(
 ) -> dict[str, Any]:
     if out.suffix != ".safetensors" or out.is_dir():
         raise UserError(f"--out is {out}. Give the name of a file that ends in .safetensors.")
-    start, where, reads = time.perf_counter(), choose_device(device), [annotations, settings.backbone]
+    start, where = time.perf_counter(), choose_device(device)
+    reads = [annotations, Path(settings.backbone)]
     check_output(out, reads)
     _check_free(out, replace)
     held_out, training = _split(_pair(read_scenes(annotations), images), settings)
@@ -198,7 +199,7 @@ def _fit(
         labels = torch.tensor([numbers[label] for label in scene.labels], dtype=torch.long, device=device)
         return pixels.to(device), {"boxes": (boxes * torch.tensor(image.size * 2)).to(device), "labels": labels}
 
-    with tqdm(total=steps, desc="Training the detector", unit="step") as bar:
+    with progress(total=steps, desc="Training the detector", unit="step") as bar:
         for _ in range(settings.epochs):
             order, losses = chance.sample(examples, len(examples)), []
             for first in starts:
@@ -231,7 +232,7 @@ def _pair(scenes: list[Scene], folder: Path) -> list[Example]:
         )
     examples = []
     present = [(path, scene) for path, scene in zip(paths, scenes, strict=True) if path]
-    for path, scene in tqdm(present, desc="Checking the images", delay=2):
+    for path, scene in progress(present, desc="Checking the images", delay=2):
         try:
             width, height = open_image(path, 64)[1]
         except UnreadableImage as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.extraction import write_images
 
 STATE = """
-import json, os, resource
+import gc, json, os, resource
 
 def state():
     block = bytearray(64 << 20)  # by default, glibc maps so large a block by itself, and gives it back when it is freed
@@ -17,7 +17,7 @@ def state():
     del block
     gives_back = int(open("/proc/self/statm").read().split()[0]) < before
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return {"environment": dict(os.environ), "files": files, "frees": gives_back}
+    return {"environment": dict(os.environ), "files": files, "frees": gives_back, "collects": gc.isenabled()}
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (100, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 """
