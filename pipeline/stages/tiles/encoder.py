@@ -8,6 +8,7 @@ from PIL import Image
 
 from m4c.pipeline.base.device import choose_device, choose_dtype, usable_gpus
 from m4c.pipeline.base.identity import code_digest
+from m4c.pipeline.base.parts import StagePart
 from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.stages.tiles.int8 import Int8Module
 from m4c.pipeline.stages.tiles.layout import Tile, choose_tiles
@@ -20,7 +21,7 @@ MOST_DETAILED_PAGES = 4  # a longer document gets only each page's overview
 Encode = Callable[[np.ndarray], np.ndarray]  # from [1, side, side, 3] uint8 to [1, 64, width]
 
 
-class TileEncoder:
+class TileEncoder(StagePart):
     uses_torch = True  # on a GPU, and for the conversion
 
     def __init__(self, settings: TileSettings, device: str, threads: int) -> None:
