@@ -46,10 +46,10 @@ class Stock:
             found[question] = processor.decode(written[0, ids.shape[1] :], skip_special_tokens=True).strip()
         return found
 
-    def kept_answers(self, path: Path, questions: Sequence[str], kept: Path) -> list[str]:
+    def kept_answers(self, path: Path, questions: Sequence[str], kept: Path) -> dict[str, str]:
         """Those that the file `kept` lacks are computed and added to it. Like ours, they lose their final full stop."""
         found = json.loads(kept.read_bytes()) if kept.exists() else {}
         if missing := [question for question in questions if question not in found]:
             found |= self.answers(path, missing)
             write_json(kept, found)
-        return [found[question].removesuffix(".") for question in questions]
+        return {question: found[question].removesuffix(".") for question in questions}
