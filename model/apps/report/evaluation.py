@@ -93,7 +93,7 @@ def _card(question: Question, prediction: "Prediction | None", done: "Evaluation
         "question": clip(question.text),
         "truths": [(clip(truth), votes) for truth, votes in truths],
         "length": LENGTHS[min(len(truths[0][0].split()), len(LENGTHS)) - 1] if truths else None,
-        "score": accuracy(prediction and prediction.answer, question.answers, metric) if truths else None,
+        "score": accuracy(prediction.answer if prediction else None, question.answers, metric) if truths else None,
     }
     if prediction is None:
         return card | {"outcome": "unreadable" if truths else "unscored"}

@@ -31,7 +31,8 @@ Card = dict[str, Any]  # `image` and `outcome`, and whatever else gallery.js sho
 def gallery(cards: Sequence[Card], store: Store, images: Path | None) -> dict[str, Any]:
     """The page's data. A card names its scene by its place in the list."""
     scenes: dict[str, Scene] = {}
-    kept, size = [], 0
+    kept: list[Card] = []
+    size = 0
     for card in _mixed(cards):
         name = card["image"]
         new = {} if name in scenes else {name: stored_scene(store, name)}

@@ -70,7 +70,7 @@ def report_review(params: Params, predictions: Path, *, images: Path, out: Path)
             data | {"longest": MAX_TEXT},
             name=predictions.name,
             commands=[shlex.join(["m4c", *command]) for command in commands],
-            **counts,
+            counts=counts,
         )
         size = temporary.write_bytes(page)
     if counts["left_out"]:

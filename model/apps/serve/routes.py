@@ -23,7 +23,7 @@ from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.stages.images import SUFFIXES, UnreadableImage
 from m4c.pipeline.stages.ocr.unread import unread_note
 from m4c.pipeline.stages.pages import Document
-from m4c.pipeline.store.records import Ocr
+from m4c.pipeline.store.records import Ocr, Record
 
 MAX_UPLOAD = 25 * 2**20  # bytes
 MAX_QUESTION = 2**20
@@ -98,7 +98,7 @@ class Site:
     async def words(self, request: Request) -> Response:
         upload = self._upload(request)
         record = (await self.reader.run(request, lambda: self._read(upload))).record
-        scene = scene_of("", record) | {"objects": []}
+        scene = scene_of("", Record(ocr=record.ocr))
         for page in scene["pages"]:
             page["size"] = page["size"][0], page["size"][1] * upload.stretch
         return JSONResponse({"scene": scene if record.ocr else None, "notice": _notice(record.ocr)})
