@@ -54,7 +54,7 @@ class Engine(OcrEngine):
             file.write_text(" ".join(errors[1:]))
             raise __builtins__[errors[0]]("CUDA out of memory")
         tokens = [] if image.width == 20 else [f"width{image.width}"]
-        rows = np.zeros(len(tokens))
+        rows = np.zeros(len(tokens), np.int32)
         boxes = np.tile([0, 0, 1, 1.0], (len(tokens), 1))
         return Ocr(tokens=tokens, boxes=boxes, confidences=rows, lines=rows, size=None, unread=image.width == 21)
 """

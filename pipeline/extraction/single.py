@@ -10,7 +10,6 @@ from m4c.pipeline.cache.results import find_value, save, stage_fingerprint
 from m4c.pipeline.extraction.inputs import Source
 from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.stages.pages import Document
-from m4c.pipeline.stages.recipes import recipe_for
 from m4c.pipeline.store.codec import PARTS, decode
 from m4c.pipeline.store.keys import image_hash
 from m4c.pipeline.store.records import Record, Stage
@@ -28,8 +27,7 @@ def cached_record(extractor: Extractor, path: Path) -> Record:
     if not source.image_hash:
         return extractor.record(path)  # which says what is wrong with it
     if extractor not in _fingerprints:
-        recipes = {stage: recipe_for(stage, extractor.settings) for stage in extractor.stages}
-        _fingerprints[extractor] = {stage: stage_fingerprint(stage, recipe) for stage, recipe in recipes.items()}
+        _fingerprints[extractor] = {stage: stage_fingerprint(stage, one) for stage, one in extractor.recipes.items()}
 
     document, ocr_digest = Document(path), ""
     parts: dict[str, Any] = {}

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-MOST_HELD = 1 << 30  # bytes, over all of a process's maps
+MOST_HELD = 1 << 27  # bytes, over all of a process's maps
 _libc = ctypes.CDLL(None)
 
 

@@ -21,6 +21,7 @@ from m4c.pipeline.stages.recipes import settings_for
 from m4c.pipeline.store.keys import image_hash
 from m4c.pipeline.store.reader import Store
 from tests.conftest import ROOT
+from tests.detectors import as_options, tiny_rcnn
 from tests.extraction import (
     AWKWARD,
     QUICK,
@@ -70,7 +71,7 @@ def test_one_run_three_runs_and_the_extractor_give_the_same_bits(run, monkeypatc
     options += ["--set", f"words.file={tiny_vectors('vectors.bin')}", "--set", "run.device=cpu"]
     watch = watch_decoding(monkeypatch)
     assert counts(run(*options, "--out", "whole")) == (3, 3, 0)
-    assert sorted(name for _, name in decoded(watch)) == sorted(os.listdir("images"))
+    assert sorted(name for _, name in decoded(watch)) == ["blank.png", "sideways.png", "stop.jpg"]
 
     monkeypatch.setenv("M4C_CACHE", "other cache")
     for stage in STAGES:
@@ -285,3 +286,16 @@ def test_single_records_and_extract_share_their_work(run, monkeypatch):
     assert cached_record(Extractor(recipes), Path("images/3.png")).ocr.tokens == ["width23"]
     with pytest.raises(UserError, match=r"absent\.png"):
         cached_record(Extractor(recipes), Path("absent.png"))
+
+
+def test_a_document_is_one_image_whose_words_and_objects_have_pages(run, tmp_path):
+    write_images([])
+    Image.new("RGB", (30, 40)).save("images/scan.tif", save_all=True, append_images=[Image.new("RGB", (50, 40))])
+    Path("images/cut.pdf").write_bytes(b"%PDF-1.7")
+    result = run("extract", *write_engine("paged"), *as_options(tiny_rcnn(tmp_path)))
+    assert [(one["image"], one["reason"][:10]) for one in result["failed"]] == [("cut.pdf", "unreadable")]
+    store = Store(STORE)
+    record = store.read("scan.tif")
+    assert (record.ocr.tokens, record.ocr.pages.tolist()) == (["width30", "width50"], [1, 2])
+    assert set(record.regions.pages) == {1, 2} and len(record.words.phoc) == len(record.regions.word_appearance) == 2
+    assert store.artefacts("regions")["fc7"]["weight"].shape == (48, 48) and store.stages == STAGES

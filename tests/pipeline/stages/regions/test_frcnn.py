@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,17 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.transforms.functional import to_tensor
 
 from benchmarks.plain_rcnn import FULL_SIZE, PlainRcnn
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.cache.results import stage_fingerprint
+from m4c.pipeline.settings import PipelineSettings
 from m4c.pipeline.stages import regions
+from m4c.pipeline.stages.recipes import recipe_for
 from m4c.pipeline.stages.regions import rcnn_files, sources
 from m4c.pipeline.stages.regions.checkpoint import Weights
 from m4c.pipeline.stages.regions.frcnn import FasterRcnn
@@ -105,12 +109,24 @@ def test_proposal_counts_come_from_the_checkpoints_config(monkeypatch):
         server.files["/detectron_model.yaml"] = config
         monkeypatch.setitem(sources.URLS["frcnn"], "visual-genome", f"{server.url}/detectron_model.pth")
         assert (counts(), counts(proposals=5)) == ((30, 1000, 10), (30, 1000, 5))
+    shutil.copy(WEIGHTS, "local.pth")
+    recipe = recipe_for("regions", settings := PipelineSettings(regions={"detector": "frcnn", "file": "local.pth"}))
+    without = stage_fingerprint("regions", recipe)
     assert counts(file="local.pth") == (1000, 1000, 1000)
     Path("local.yaml").write_text("MODEL: {}")  # maskrcnn-benchmark's defaults apply
     assert counts(file="local.pth") == (6000, 1000, 2000)
+    assert stage_fingerprint("regions", recipe) != without and recipe_for("regions", settings) == recipe
     Path("local.yaml").write_text("MODEL: {RPN: {PRE_NMS_TOP_N_TEST: many}}")
     with pytest.raises(UserError, match=r"local\.yaml"):
         counts(file="local.pth")
+
+
+def test_a_file_that_the_first_release_trained_still_loads():
+    model = FasterRCNN(resnet_fpn_backbone(backbone_name="resnet18", weights=None), 3)
+    noted = {"genome": False, "epsilon": 1e-5, "labels": ["red", "blue"], "proposals": 300}
+    save_file(model.state_dict(), "trained.safetensors", {"conventions": json.dumps(noted)})
+    rules = rcnn_files.read_rcnn(Path("trained.safetensors"), RegionSettings(detector="frcnn"))[1]
+    assert (rules.from_detectron, rules.labels, rules.proposals) == (False, ["red", "blue"], 300)
 
 
 def test_both_key_styles_give_the_same():
