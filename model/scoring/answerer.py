@@ -1,13 +1,15 @@
 """Runs a network on questions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from tqdm import tqdm
 
-from m4c.model.data.examples import read_examples
+from m4c.model.data.examples import Item, read_examples
+from m4c.model.data.feeds import ReplayedAnswers
 from m4c.model.data.loader import to_device
 from m4c.model.networks.network import Example, Network, Prediction
+from m4c.model.networks.replay import choose_execution
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.precision import autocast
 from m4c.model.training.processes import Processes
@@ -38,11 +40,20 @@ class Answerer:
         batches = [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
         own: dict[int, Prediction] = {}
         rank, count = self.processes.rank, self.processes.count
-        for batch in tqdm(batches[rank::count], "answer", leave=False, disable=True if rank else None):
-            examples = read_examples([(questions[index], store) for index in batch], stages)
-            own.update(zip(batch, self.answer(examples), strict=True))
+        mine = batches[rank::count]
+        answered = self._answer_groups([[(questions[index], store) for index in batch] for batch in mine], stages)
+        shown = tqdm(mine, "answer", leave=False, disable=True if rank else None)
+        for batch, predictions in zip(shown, answered, strict=True):
+            own.update(zip(batch, predictions, strict=True))
         found = {index: prediction for part in self.processes.gather(own) for index, prediction in part.items()}
         return [found.get(index) for index in range(len(questions))]
+
+    def _answer_groups(self, groups: Sequence[Sequence[Item]], stages: Sequence[Stage]) -> Iterator[list[Prediction]]:
+        device = self.processes.device
+        execution = choose_execution("auto", self.network, device, len(groups))
+        if execution == "plain" or self.processes.count > 1:
+            return (self.answer(read_examples(group, stages)) for group in groups)
+        return ReplayedAnswers(self.network, device, self.dtype, execution)(groups, stages)
 
 
 def answers_of(predictions: Sequence[Prediction | None]) -> list[str | None]:
