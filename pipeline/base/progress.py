@@ -10,5 +10,5 @@ LOG_SECONDS = 30
 
 def progress(*arguments: Any, **options: Any) -> tqdm:
     """`tqdm`, but without a terminal it writes only now and then."""
-    slowly = {} if sys.stderr.isatty() else {"mininterval": LOG_SECONDS, "maxinterval": 2 * LOG_SECONDS}
+    slowly: dict[str, Any] = {} if sys.stderr.isatty() else {"mininterval": LOG_SECONDS, "maxinterval": 2 * LOG_SECONDS}
     return tqdm(*arguments, **slowly | options)
