@@ -54,14 +54,28 @@ function sheet(scene, page, marks) {
   return node;
 }
 
+// Words that follow each other on a line share one box, so that no line is drawn between them.
+function joined(marks) {
+  const boxes = [];
+  for (const mark of marks) {
+    const last = boxes.at(-1);
+    const [x1, y1, , y2] = mark.box;
+    const isNext =
+      last && Math.abs(x1 - last.box[2]) < y2 - y1 && Math.abs(centreOf(last.box)[1] - (y1 + y2) / 2) < (y2 - y1) / 3;
+    if (isNext && last.colour === mark.colour) last.box = around([last, mark]);
+    else boxes.push({ ...mark });
+  }
+  return boxes;
+}
+
 function markLayer(marks, size) {
   const uses = new Map(); // a word that several answers share gets a wider box each time
-  const nodes = marks.map(({ box, colour, number }) => {
+  const nodes = joined(marks).map(({ box, colour, number }) => {
     const badge = number && element("span", { class: "number" }, number);
     const node = place(element("div", { class: box[0] < size[0] / 12 ? "mark at-edge" : "mark" }, badge), box, size);
     const earlier = uses.get(String(box)) ?? 0;
     uses.set(String(box), earlier + 1);
-    node.style.setProperty("--gap", `${2 + 5 * earlier}px`);
+    node.style.setProperty("--gap", `${1 + 5 * earlier}px`);
     if (colour) node.style.setProperty("--colour", colour);
     return node;
   });

@@ -68,7 +68,7 @@ def test_the_round_trip_by_keyboard_alone(run, tab, project):
         predicted("stop.png", "STOP", 0.99, shelf="007"),
         predicted("exit.png", "EXIT", 0.1, "doubtful", shelf="=A1"),
         predicted("open.png", "OPEM", 0.2, "doubtful", shelf='a, "b"\nc'),
-        predicted("sale.png", "unanswerable", 0.3, "no answer"),
+        predicted("sale.png", "unanswerable", 0.3, "doubtful"),
         predicted("cafe.png", "Joe", 0.4, "doubtful"),
         predicted("price.png", "100", 0.45, "doubtful"),
         predicted("gone.png", None, None, "missing image"),
@@ -76,10 +76,11 @@ def test_the_round_trip_by_keyboard_alone(run, tab, project):
     open_page(run, tab, rows)
     assert values(tab) == ["EXIT", "OPEM", "unanswerable", "Joe", "100", "STOP"]
     assert tab.locator(".mark").count() == 1 and "missing or unreadable" in tab.inner_text("#queue")
+    assert tab.inner_text("#doubts") == "5 doubtful left"
     press(tab, "Enter")
     tab.keyboard.type("Open")
     press(tab, "Enter", "Alt+ArrowDown", "Space", "ArrowRight", "Space")
-    assert tab.locator(".mark").count() == 2
+    assert all(is_inside(tab.get_by_role("button", name=word), tab.locator(".mark")) for word in ("SALE", "NOW"))
     press(tab, "Enter", "Shift+Enter", "9", "Escape")
     decided = ["EXIT", "Open", "SALE NOW", "unanswerable", "100", "STOP"]
     assert values(tab) == decided
@@ -92,6 +93,7 @@ def test_the_round_trip_by_keyboard_alone(run, tab, project):
     assert tab.evaluate("document.activeElement.value") == "100"
 
     saved = save(tab)
+    assert "doubtful answers that are unchecked: 1" in tab.inner_text("#saved")
     assert saved.name == "answers-checked.csv" and list(cells(saved)[0]) == [*rows[0], "checked"]
     assert [list(row.values())[3:] for row in cells(saved)[:7]] == [
         ["STOP", "0.99", "ok", "model", "no"],

@@ -201,7 +201,7 @@ def test_a_small_word_far_down_a_screenshot_can_be_read(site, tab):
     style = mark.evaluate(
         "mark => ['outlineOffset', 'borderWidth', 'backgroundColor'].map((name) => getComputedStyle(mark)[name])"
     )
-    assert style == ["2px", "0px", "rgba(0, 0, 0, 0)"]  # nothing is drawn over the word
+    assert style == ["1px", "0px", "rgba(0, 0, 0, 0)"]  # nothing is drawn over the word
     before = mark.bounding_box()["height"]
     tab.get_by_role("button", name="Enlarge").click()
     tab.locator("dialog").get_by_label("Zoom in").click()

@@ -11,6 +11,8 @@ let queue = [];
 let current = null;
 
 const isChecked = (card) => Boolean(card.decision) || card.checked;
+const isDoubtful = (card) => card.isDoubtful && !isChecked(card);
+const SHOWN = { "": () => true, doubtful: isDoubtful, unchecked: (card) => !isChecked(card), checked: isChecked };
 const answerOf = (card) => card.decision?.answer ?? card.answer;
 const tidy = (text) => text.replace(/[\p{Cc}\p{Cs}\s]+/gu, " ").trim();
 
@@ -23,11 +25,9 @@ function marksOf(card) {
 
 function badgeOf(card) {
   if (isChecked(card)) return answerOf(card) === card.answer ? "✓ checked" : "✓ corrected";
-  const status = ["doubtful", "no answer"].includes(card.status) && card.status;
-  return (
-    [status, card.confidence != null && `${Math.round(100 * card.confidence)}%`].filter(Boolean).join(" · ") ||
-    "unchecked"
-  );
+  const status = card.isDoubtful ? "doubtful" : card.status === "no answer" && card.status;
+  const share = card.confidence != null && `${Math.round(100 * card.confidence)}%`;
+  return [status, share].filter(Boolean).join(" · ") || "unchecked";
 }
 
 // Who said what. A file that the page saved has no confidence for an answer that a person wrote.
@@ -86,12 +86,17 @@ function showCard(card, isTyping = false) {
   card.badge.textContent = badgeOf(card);
   card.undo.disabled = !card.decision;
   card.node.classList.toggle("checked", isChecked(card));
-  card.node.classList.toggle("doubtful", card.status === "doubtful" || (card.confidence ?? 1) < 0.5);
+  card.node.classList.toggle("doubtful", card.isDoubtful);
 }
 
 function showProgress() {
   $("bar").value = cards.filter(isChecked).length;
   $("progress").textContent = `${number($("bar").value)} of ${number(cards.length)} checked`;
+  const left = cards.filter(isDoubtful).length;
+  $("doubts").textContent = left ? `${number(left)} doubtful left` : "no doubtful left";
+  $("left-out").textContent = left
+    ? `Training leaves out the doubtful answers that are unchecked: ${number(left)}.`
+    : "";
   const isDone = queue.length > 0 && queue.every(isChecked);
   $("end").textContent = isDone
     ? "All of these are checked. Press Save for the file."
@@ -186,16 +191,15 @@ function showMore() {
 function fillQueue() {
   const [order, show, question] = FILTERS.map((id) => $(id).value);
   const sign = { doubtful: 1, sure: -1, file: 0 }[order];
-  queue = cards.filter(
-    (card) => (!show || isChecked(card) === (show === "checked")) && (!question || card.question === question),
-  );
+  queue = cards.filter((card) => SHOWN[show](card) && (!question || card.question === question));
   queue.sort((one, other) => sign * ((one.confidence ?? 0) - (other.confidence ?? 0)) || one.row - other.row);
   current = null;
   $("cards").replaceChildren();
   showMore();
   showProgress();
   viewer.node.hidden = !queue.length;
-  return queue.find((card) => !isChecked(card)) ?? queue[0];
+  const rest = queue.slice(queue.findLastIndex((card) => card.decision) + 1);
+  return [...rest, ...queue].find((card) => !isChecked(card)) ?? queue[0];
 }
 
 function save() {
@@ -205,6 +209,7 @@ function save() {
 }
 
 cards.forEach(recall);
+$("doubts").hidden = $("show").querySelector("[value=doubtful]").hidden = !cards.some((card) => card.isDoubtful);
 const questions = [...new Set(cards.toSorted((one, other) => one.row - other.row).map((card) => card.question))];
 $("question").hidden = questions.length < 2 || questions.length > MOST_QUESTIONS;
 $("question").append(...questions.slice(0, MOST_QUESTIONS).map((question) => new Option(question, question)));
