@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -68,8 +69,7 @@ class ReplayedAnswers:
     def __init__(self, network: Network, device: torch.device, dtype: torch.dtype, execution: Execution) -> None:
         assert isinstance(network, FixedShapeNetwork)
         self.network, self.device, self.dtype = network, device, dtype
-        decode = network.fixed_decoder(compiler(execution))
-        self.replay = Replay(lambda batch: decode(batch), device)
+        self.replay = Replay(partial(self._run, network.fixed_decoder(compiler(execution)), device, dtype), device)
         self.shape: Any = None
 
     def __call__(self, groups: Sequence[Sequence[Item]], stages: Sequence[Stage]) -> Iterator[list[Prediction]]:
@@ -82,8 +82,14 @@ class ReplayedAnswers:
         return (batch for (batch,) in prefetched(_Padded(make, batcher, self.shape), steps, self.device))
 
     def decode(self, batch: Any) -> tuple[Tensor, ...]:
-        with torch.no_grad(), autocast(self.device, self.dtype):
-            return self.replay(batch=batch) if batch.padded else self.network.decode(batch)
+        if batch.padded:
+            return self.replay(batch=batch)
+        return self._run(self.network.decode, self.device, self.dtype, batch)
+
+    @staticmethod
+    def _run(decode: Callable[[Any], Any], device: torch.device, dtype: torch.dtype, batch: Any) -> tuple[Tensor, ...]:
+        with torch.no_grad(), autocast(device, dtype):  # inside the graph, or it would read casts that have been freed
+            return decode(batch)
 
     def answer(self, batch: Any) -> list[Prediction]:
         return self.network.predictions(batch, self.decode(batch))

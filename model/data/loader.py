@@ -80,7 +80,7 @@ def prefetched(make: Callable[[int], list[Any]], steps: range, device: torch.dev
         collate_fn=list,
         generator=torch.Generator(),  # else it draws from the one that dropout uses
     )
-    stream = torch.cuda.Stream(device) if gpu else None
+    stream = torch.cuda.Stream(device, priority=-1) if gpu else None  # of another pool than those that are captured
     for parcels in loader:
         if sum(len(parcel.data) for parcel in parcels) > shared_room:
             _say_once(f"{SHARED_MEMORY} is small, so batches come slowly. In Docker, add --shm-size=4g.")
