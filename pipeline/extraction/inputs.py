@@ -1,6 +1,7 @@
 """What `extract` is asked about: each image's file, content hash, rotation and imported words."""
 
 import errno
+import json
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -10,13 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import remembering
 from m4c.pipeline.base.progress import progress
 from m4c.pipeline.formats.imported_ocr import ImportedRow, read_ocr
 from m4c.pipeline.formats.names import match_names
+from m4c.pipeline.formats.table import image_name
 from m4c.pipeline.stages.images import SUFFIXES, find_images
 from m4c.pipeline.store.keys import HASH_LENGTH, ResultKey
 from m4c.pipeline.store.manifest import Manifest
@@ -114,7 +114,8 @@ def _rows_by_file(rows: dict[str, ImportedRow], files: Mapping[str, Path], image
 
 def _read_rotations(path: Path, files: Mapping[str, Path], images: Path) -> dict[str, int]:
     with suppress(ValueError, TypeError, AttributeError):
-        turns = {name: float(degrees) for name, degrees in orjson.loads(path.read_text("utf-8-sig")).items()}
+        content = json.loads(path.read_bytes())  # which takes UTF-16 and byte-order marks, as Windows writes them
+        turns = {image_name(name): float(degrees) for name, degrees in content.items()}
         if all(degrees % 90 == 0 for degrees in turns.values()):
             return {name: int(turns[given]) % 360 for given, name in match_names(turns, files, images).found.items()}
     raise UserError(f'{path} must be a JSON object of names and multiples of 90 degrees, such as {{"a.jpg": 270}}.')

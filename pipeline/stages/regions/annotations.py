@@ -1,13 +1,14 @@
 """Labelled boxes for `train-detector`, from CLEVR's scenes or a COCO-format file."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.table import image_name
 
 CLEVR_SIZE = (480, 320)
 
@@ -22,7 +23,7 @@ class Scene:
 
 def read_scenes(path: Path) -> list[Scene]:
     try:
-        content = orjson.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())  # which takes UTF-16 and byte-order marks, as Windows writes them
         return [_clevr_scene(scene) for scene in content["scenes"]] if "scenes" in content else _coco_scenes(content)
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
         raise UserError(
@@ -70,4 +71,4 @@ def _scene(image: str, size: tuple[int, int], found: list[tuple[list[float], str
     boxes = (np.array([box for box, _ in found], float).reshape(-1, 4) / (size * 2)).clip(0, 1).astype(np.float32)
     solid = (boxes[:, 2:] > boxes[:, :2]).all(1)
     labels = [label for (_, label), kept in zip(found, solid, strict=True) if kept]
-    return Scene(image=str(image), size=size, boxes=boxes[solid], labels=labels)
+    return Scene(image=image_name(image), size=size, boxes=boxes[solid], labels=labels)

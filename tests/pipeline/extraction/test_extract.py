@@ -223,7 +223,7 @@ def test_imported_rows_and_rotations_find_their_images_in_any_spelling(run):
     options = write_images(range(2))
     Path("images/1.png").rename("images/cafe\u0301.png")
     write_rows({"images/0.PNG": ["zero"], "caf\u00e9.png": ["one"]})
-    Path("turns.json").write_text('{"0.PNG": 90}')
+    Path("turns.json").write_text(r'{"images\\0.PNG": "90"}', "utf-16")
     assert run("extract", *options, "--rotations", "turns.json")["failed"] == []
     store = Store(STORE)
     assert ([store.read(name).ocr.tokens for name in store.names], store.degrees("0.png")) == ([["zero"], ["one"]], 90)

@@ -102,7 +102,7 @@ def test_clevr_boxes_by_hand():
 
     objects = [thing | {"shape": "sphere", "pixel_coords": place} for place in ([0, 160, 9], [-50, 160, 9])]
     scene = {"image_filename": "a.png", "directions": {"right": [1, 0, 0]}, "objects": objects}
-    Path("scenes.json").write_text(json.dumps({"scenes": [scene]}))
+    Path("scenes.json").write_text(json.dumps({"scenes": [scene]}), "utf-8-sig")
     [read] = read_scenes(Path("scenes.json"))
     assert read.labels == ["small red metal sphere"]  # the other is out of view
     np.testing.assert_allclose(read.boxes * (480, 320, 480, 320), [[0, 139.3, 20.7, 180.7]], atol=1e-3)
