@@ -17,6 +17,7 @@ FAINT = 0.01  # and the least probability of one
 MOST_WRITTEN = 30  # the decoder's answers that are kept
 MOST_LINES = 5  # of an answer that joins two others
 ALIKE = 80  # percent: printed text that is this like an answer is its source
+RUNS_ON = (",\n", "&\n")
 
 Span = tuple[int, int]  # the start and end in a passage's text
 
@@ -51,7 +52,7 @@ def _source(text: str, question: str, passage: Passage) -> Span | None:
 
 
 def _around(spans: list[Span], question: str, passage: Passage) -> Iterator[Span]:
-    """Each span and each pair of them: as it is, without a label, to the ends of its cells, and with one line more."""
+    """Each span and each pair of them: as it is, without a label, to the ends of its cells, and with more lines."""
     asked, text = set(terms_of(question)), passage.text
     for one, other in combinations_with_replacement(spans, 2):
         start, end = min(one[0], other[0]), max(one[1], other[1])
@@ -62,7 +63,19 @@ def _around(spans: list[Span], question: str, passage: Passage) -> Iterator[Span
         for word in re.compile(r"(\S+)\s+").finditer(text, left, end):
             if word[1].endswith(":") or set(terms_of(word[1])) <= asked:
                 yield from ((word.end(), end), (word.end(), right))
+        left, right = _whole_list(passage, left, right)
+        yield left, right
         if left and text[left - 1] == "\n":
-            yield passage.cell_at(left - 2)[0], right
+            yield _whole_list(passage, passage.cell_at(left - 2)[0], right)
         if text[right : right + 1] == "\n":
-            yield left, passage.cell_at(right + 1)[1]
+            yield _whole_list(passage, left, passage.cell_at(right + 1)[1])
+
+
+def _whole_list(passage: Passage, start: int, end: int) -> Span:
+    """A line that ends with a comma goes on in the next."""
+    for _ in range(MOST_LINES):
+        if passage.text.endswith(RUNS_ON, 0, start):
+            start = passage.cell_at(start - 2)[0]
+        if passage.text.startswith(RUNS_ON, end - 1):
+            end = passage.cell_at(end + 1)[1]
+    return start, end

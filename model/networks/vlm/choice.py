@@ -39,7 +39,7 @@ def choose(written: dict[str, float], question: str, passage: Passage, weights: 
     clues = [clues_for(candidate, candidates, question, passage) for candidate in candidates]
     scores = np.array([_weigh(each, weights["choice"]) for each in clues])
     best, share = int(scores.argmax()), float(1 / np.exp(scores - scores.max()).sum())
-    found = doubts(clues[best], share, candidates, question, passage)
+    found = doubts(candidates[best].text, clues[best], share, candidates, question, passage)
     absent, right_if_present = (float(1 / (1 + np.exp(-_weigh(found, weights[name])))) for name in ("absent", "right"))
     return Choice(candidates[best].text, (1 - absent) * right_if_present, absent, found)
 

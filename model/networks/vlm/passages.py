@@ -67,8 +67,9 @@ class Passage:
         """From 0 to 1: how well the words just before a place match those that the question asks about."""
         asked = subject_of(question)
         line = self.text.rfind("\n", 0, max(0, start - 1)) + 1
-        label = set(terms_of(self.text[max(line, self.cell_at(max(0, start - 3))[0]) : start])[-len(asked) - 2 :])
-        return 2 * len(asked & label) / (len(asked) + len(label) or 1)
+        label = self.text[max(line, self.cell_at(max(0, start - 3))[0]) : start]
+        matched = sum(term in squeezed(label) for term in asked)
+        return 2 * matched / (len(asked) + max(matched, min(len(terms_of(label)), len(asked) + 2)) or 1)
 
     @cached_property
     def plain(self) -> str:
