@@ -123,6 +123,10 @@ class Network(nn.Module, ABC):
         ocr = example.record.ocr
         return range(min(len(ocr.tokens), self.settings.max_ocr) if ocr else 0)
 
+    def kept_numbers(self, batch: Any) -> int:
+        """About how many numbers `forward` keeps for the gradient, if known. A CPU splits larger batches."""
+        return 0
+
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""
         return 1.0

@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from m4c.model.networks.network import Network
 from m4c.model.networks.replay import Execution, choose_execution
 from m4c.model.saved.folder import write_tensors
 from m4c.model.training.meter import Meter
+from m4c.model.training.micro_batches import with_micro_batch
 from m4c.model.training.optimiser import Optimiser, rate
 from m4c.pipeline.base.errors import UserError, say
 
@@ -43,7 +44,7 @@ class Run:
     """One training run's state, and its checkpoint file."""
 
     def __init__(self, network: Network, updates: Updates, checkpoint: Path) -> None:
-        updates = updates if network.splittable else _unsplit(updates, network.settings.network)
+        updates = with_micro_batch(updates, network)
         self.settings, self.processes = updates.settings, updates.processes
         self.network, self.checkpoint = network.to(self.processes.device), checkpoint
         self.judged = copy.deepcopy(network) if self.settings.average else network  # what is validated and kept
@@ -169,16 +170,6 @@ class Run:
         self.best = parts["best"]
         if self.processes.first:
             say(f"Resuming after update {self.progress.step}.")
-
-
-def _unsplit(updates: Updates, name: str) -> Updates:
-    """Batch norm on a part of a batch would give another gradient."""
-    settings = updates.settings
-    if updates.processes.count > 1:
-        raise UserError(f"{name} uses batch norm, so its batches cannot be split. Train it with one process.")
-    if settings.micro_batch < updates.batch_size:
-        say(f"{name} uses batch norm, so it gets whole batches. To save memory, lower train.batch_size.")
-    return replace(updates, settings=settings.model_copy(update={"micro_batch": updates.batch_size}))
 
 
 def _seed(seed: int, device: torch.device) -> None:

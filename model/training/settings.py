@@ -39,7 +39,7 @@ class TrainSettings(Section):
     """Questions in an update, over all processes."""
     micro_batch: int = Field(default=128, ge=1)
     """The most questions on one device at a time. Lower it to save memory: the gradient stays the same.
-    Networks with batch norm, such as RAMEN and RN, always get whole batches."""
+    On a CPU, M4C lowers it by itself for long inputs. Networks with batch norm, such as RAMEN, get whole batches."""
     optimiser: Literal["adam", "adamw", "adamax"] = "adamw"
     """The optimiser."""
     lr: float = Field(default=5e-4, gt=0)

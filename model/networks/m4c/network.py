@@ -132,6 +132,10 @@ class M4C(FixedShapeNetwork):
         copied = batch.steps.previous - self.classifier.out_features
         return steps.collect(self.pointer(steps.spread(step_states), keys, batch.words.place, copied))
 
+    def kept_numbers(self, batch: M4CBatch) -> int:
+        question = self.question.kept_numbers(batch.text.grid) if batch.text.grid else 0
+        return question + self.joint.kept_numbers(batch.joint)
+
     # Answering
 
     def decode(self, batch: M4CBatch) -> tuple[Tensor, Tensor]:

@@ -99,6 +99,13 @@ class Transformer(nn.Module):
             x = layer(x, queries, key_values, mask)
         return x
 
+    def kept_numbers(self, rows: Grid) -> int:
+        """Each layer's states, its feed-forward part's, and the attention weights (thrice, with their dropout)."""
+        layer, cells = self.layers[0], rows.sample.numel()
+        states = len(rows.slots) * (7 * layer.expand.in_features + 2 * layer.expand.out_features)
+        weights = cells * rows.sample.shape[1] * layer.heads * (3 if layer.attention_dropout.p else 1)
+        return len(self.layers) * (states + 3 * cells * layer.expand.in_features + weights)
+
     def encode(self, x: Tensor, rows: Grid, read: Grid, steps: int) -> tuple[Tensor, Cache]:
         """`forward` on the inputs alone, keeping their keys and values for that many decoding steps."""
         layers: list[Tensor] = []

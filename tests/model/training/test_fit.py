@@ -9,7 +9,7 @@ import torch
 
 from m4c.model.data.loader import Updates
 from m4c.model.params import Params
-from m4c.model.training import meter
+from m4c.model.training import meter, micro_batches
 from m4c.model.training.fit import Run
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.processes import Processes
@@ -69,6 +69,21 @@ def test_a_network_with_batch_norm_gets_whole_batches(tmp_path, capsys):
     assert len(next(new_run(trial, tmp_path).feed(range(1)))) == 1 and "whole batches" in capsys.readouterr().err
     with pytest.raises(UserError, match="one process"):
         new_run(trial, tmp_path, Processes(torch.device("cpu"), count=2))
+
+
+def test_a_cpu_splits_batches_whose_activations_would_be_too_large(tmp_path, monkeypatch):
+    trial, kept = Trial(tmp_path, "default", "cpu", "train.batch_size=24"), {}
+    (batch,) = next(new_run(trial, tmp_path).feed(range(1)))
+
+    def note(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        trial.network(batch)
+    assert 0.3 < 4 * trial.network.kept_numbers(batch) / sum(kept.values()) < 1.5
+    monkeypatch.setattr(micro_batches, "CPU_BYTES", trial.network.kept_numbers(batch))  # a quarter, in float32
+    assert len(next(new_run(trial, tmp_path).feed(range(1)))) in (4, 5)
 
 
 def test_float16_skips_updates_that_overflow_and_saves_its_scale(tmp_path):
