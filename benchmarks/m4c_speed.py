@@ -42,6 +42,7 @@ from m4c.pipeline.base.settings import load_settings
 
 ROUNDS = 3
 GPU_REPEATS = 100  # far more batches than the loader can have read ahead
+FASTEST = ["train.execution=auto", "train.resident=auto"]  # on a CPU they change nothing
 Work = Callable[[], object]
 
 
@@ -53,7 +54,7 @@ class Bench:
         self.device, self.gpu = self.processes.device, self.processes.device.type == "cuda"
         self.size, self.batches = options.limit or (128 if self.gpu else 16), 8 if self.gpu else cpu_batches
         own = [f"train.batch_size={self.size}", f"train.precision={precision}", f"evaluate.precision={precision}"]
-        self.params, _ = load_settings(Params, "paper", [*own, *changes])
+        self.params, _ = load_settings(Params, "paper", [*FASTEST, *own, *changes])
         self.dtype = choose_dtype(self.params.evaluate.precision, self.device)
         self.baseline_dtype = self.dtype if self.gpu or precision == "bf16" else torch.float32
         torch.manual_seed(0)
@@ -202,7 +203,7 @@ decode_compiled = partial(decode, execution="compiled")
 def train_paper(options: Options) -> Result:
     """The paper's whole schedule (or `--limit` updates) through the real loop, validating on 5,000 questions."""
     bound_kernel_caches()
-    params, _ = load_settings(Params, "paper", [f"train.steps={options.limit}"] if options.limit else [])
+    params, _ = load_settings(Params, "paper", FASTEST + ([f"train.steps={options.limit}"] if options.limit else []))
     processes = join(options.device)
     gpu = processes.device.type == "cuda"
     network, items = paper_size(options, params, 4000 if gpu else 4)

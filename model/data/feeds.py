@@ -28,14 +28,14 @@ class TrainingFeed:
     """Each update's micro-batches, on the device."""
 
     def __init__(self, network: Network, updates: Updates, execution: Execution) -> None:
-        self.device = updates.processes.device
+        self.device, self.overlap = updates.processes.device, execution != "plain"
         self.make: Make = updates
         self.tables: Any = None  # of all training images, if they stay on the device
         wanted = updates.settings.resident
         if not isinstance(network, FixedShapeNetwork):
             if wanted is True:
                 raise UserError(
-                    f"{network.settings.network} cannot keep features on the device. Set train.resident=auto."
+                    f"{network.settings.network} cannot keep features on the device. Set train.resident=false."
                 )
             return
         if wanted is True:
@@ -59,7 +59,7 @@ class TrainingFeed:
             self.make = _Referring(updates, batcher, [spans[image] for image in images])
 
     def __call__(self, steps: range) -> Iterator[list[Any]]:
-        for batches in prefetched(self.make, steps, self.device):
+        for batches in prefetched(self.make, steps, self.device, self.overlap):
             yield batches if self.tables is None else [replace(batch, tables=self.tables) for batch in batches]
 
 
@@ -79,7 +79,8 @@ class ReplayedAnswers:
         batcher, steps = self.network.batcher, range(len(groups))
         make = _Groups(groups, stages, batcher)
         self.shape = self.shape or _Padded.fitted(make, batcher, steps[:: 1 + len(steps) // ANSWERING_SAMPLE]).shape
-        return (batch for (batch,) in prefetched(_Padded(make, batcher, self.shape), steps, self.device))
+        padded = _Padded(make, batcher, self.shape)
+        return (batch for (batch,) in prefetched(padded, steps, self.device, overlap=True))
 
     def decode(self, batch: Any) -> tuple[Tensor, ...]:
         if batch.padded:

@@ -61,8 +61,10 @@ def _shuffled(seed: int, epoch: int, size: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch, size]).permutation(size)
 
 
-def prefetched(make: Callable[[int], list[Any]], steps: range, device: torch.device) -> Iterator[list[Any]]:
-    """The batches that `make` gives for each step, on the device."""
+def prefetched(
+    make: Callable[[int], list[Any]], steps: range, device: torch.device, overlap: bool = False
+) -> Iterator[list[Any]]:
+    """The batches that `make` gives for each step, on the device. With `overlap`, copies run beside its work."""
     workers, gpu = worker_count(device), device.type == "cuda"
     if not workers:
         for step in steps:
@@ -80,7 +82,8 @@ def prefetched(make: Callable[[int], list[Any]], steps: range, device: torch.dev
         collate_fn=list,
         generator=torch.Generator(),  # else it draws from the one that dropout uses
     )
-    stream = torch.cuda.Stream(device, priority=-1) if gpu else None  # of another pool than those that are captured
+    # With this priority it is never one of the streams that graphs are captured on.
+    stream = torch.cuda.Stream(device, priority=-1) if gpu and overlap else None
     for parcels in loader:
         if sum(len(parcel.data) for parcel in parcels) > shared_room:
             _say_once(f"{SHARED_MEMORY} is small, so batches come slowly. In Docker, add --shm-size=4g.")

@@ -50,7 +50,9 @@ class Parcel:
     def open(self, device: torch.device, stream: torch.cuda.Stream | None) -> Any:
         """The batch on the device. On a `stream` of its own, the copy overlaps the work on earlier batches."""
         data = torch.as_tensor(self.data)
-        if stream:
+        if stream is None:
+            data = data.to(device, non_blocking=True)
+        else:
             with torch.cuda.stream(stream):
                 data = data.to(device, non_blocking=True)
             torch.cuda.current_stream(device).wait_stream(stream)

@@ -84,7 +84,6 @@ class Network(nn.Module, ABC):
     batcher: Batcher
     trainable = True
     splittable = True  # whether micro-batches give the whole batch's gradient; with batch norm they do not
-    fits_float16 = False  # whether it is known to train in float16, whose numbers end at 65,504
     section: ClassVar[str] = ""  # its own section of the `model` settings, if it has one
     Options: ClassVar[type[Section]] = Section  # a user's network declares its settings here, for `model.options`
     adjustable: tuple[str, ...] = ("max_question", "max_objects", "max_ocr")  # what fine-tuning may change in `model`

@@ -21,7 +21,7 @@ def _within_memory(updates: Updates, network: Network) -> int:
     if device.type != "cpu":
         return settings.micro_batch
     numbers = max(network.kept_numbers(batch) for step in range(SAMPLE) for batch in updates(step))
-    needed = numbers * training_dtype(settings, network, device).itemsize
+    needed = numbers * training_dtype(settings, device).itemsize
     # Each micro-batch costs a pass over the weights, so a larger network gets larger ones.
     room = CPU_BYTES + sum(parameter.nbytes for parameter in network.parameters() if parameter.requires_grad)
     return settings.micro_batch if needed <= room else max(1, len(updates.micro_batches(0)[0]) * room // needed)

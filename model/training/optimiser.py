@@ -41,7 +41,7 @@ class Optimiser:
         resident: Any = None,
     ) -> None:
         self.settings, self.processes = settings, processes
-        self.dtype = training_dtype(settings, network, processes.device)
+        self.dtype = training_dtype(settings, processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
         self.fixed_network = compiler(execution)(network)
         self.replay = Replay(self._gradients, processes.device, resident)

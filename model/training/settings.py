@@ -67,11 +67,11 @@ class TrainSettings(Section):
     val_share: float = Field(default=0.1, gt=0, lt=1)
     """Without validation questions, this share of the training images validates."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """auto is bf16 where the hardware has it, fp16 with loss scaling for M4C on a T4 or V100, and else fp32."""
-    execution: Literal["auto", "plain", "graphs", "compiled"] = "auto"
+    """auto is bf16 where the hardware has it, else fp32. fp16, with loss scaling, is for cards such as the T4."""
+    execution: Literal["auto", "plain", "graphs", "compiled"] = "plain"
     """For M4C on a GPU: graphs replays each update as a CUDA graph, and compiled also fuses its operations, which takes
     a minute at the start. auto chooses by the length of the run."""
-    resident: Choice = "auto"
+    resident: Choice = False
     """For M4C: keep the features on the GPU. auto does if they take under half of its free memory."""
     checkpoint_seconds: float = Field(default=120, ge=0)
     """How often the state is saved for resuming."""

@@ -48,7 +48,7 @@ class Encoded:
 
 class M4C(FixedShapeNetwork):
     batcher: M4CBatcher
-    replayable = fits_float16 = True
+    replayable = True
     section = "m4c"
     adjustable = (
         *Network.adjustable,

@@ -46,7 +46,7 @@ def test_an_update_never_waits_for_the_device(golden):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-@pytest.mark.parametrize("changes", [[], ["train.resident=false", "train.micro_batch=3"]], ids=["resident", "streamed"])
+@pytest.mark.parametrize("changes", [["train.resident=auto"], ["train.micro_batch=3"]], ids=["resident", "streamed"])
 def test_graphs_give_the_cpu_s_losses_and_answers(tmp_path, recipe, changes):
     trial = Trial(tmp_path, recipe, "cuda", *changes)
     torch.testing.assert_close(
@@ -57,7 +57,9 @@ def test_graphs_give_the_cpu_s_losses_and_answers(tmp_path, recipe, changes):
 
 
 def test_compiled_graphs_give_the_plain_losses_and_answers(tmp_path):
-    plain, trial = (Trial(tmp_path, "default", "cuda", "model.m4c.joint_layers=1") for _ in range(2))
+    plain, trial = (
+        Trial(tmp_path, "default", "cuda", "model.m4c.joint_layers=1", "train.resident=auto") for _ in range(2)
+    )
     torch.testing.assert_close(trial.train(execution="compiled"), plain.train(), rtol=2e-3, atol=0)
     assert_same_answers(trial.answers("compiled"), trial.answers())
 
@@ -77,14 +79,13 @@ def test_a_replayed_update_never_waits_and_draws_new_dropout(tmp_path, precision
     assert losses[0] == losses[2] != losses[1]
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_training_learns_repeats_and_answers_on_a_cpu(tmp_path, monkeypatch, run, precision):
+@pytest.mark.parametrize(("precision", "execution"), [("bf16", "plain"), ("bf16", "graphs"), ("fp16", "graphs")])
+def test_training_learns_repeats_and_answers_on_a_cpu(tmp_path, monkeypatch, run, precision, execution):
+    changes = ["train.steps=150", "run.device=cuda", f"train.precision={precision}", f"train.execution={execution}"]
     data, weights = tiny_data(tmp_path), []
     for name in ("one", "two"):
         monkeypatch.setenv("M4C_CACHE", str(tmp_path / name / "cache"))
-        folder = tiny_model(
-            tmp_path / name, *data, "train.steps=150", "run.device=cuda", f"train.precision={precision}"
-        )
+        folder = tiny_model(tmp_path / name, *data, *changes)
         weights.append(Path(folder, "model.safetensors").read_bytes())
     assert SavedModel.load(folder).training["accuracy"] > 0.8
     evaluate = ["evaluate", "--model", folder, "--features", data[0], "--questions", data[1]]
