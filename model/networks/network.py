@@ -1,5 +1,6 @@
 """What the trainer, the evaluator and `ask` need of a network."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -125,6 +126,10 @@ class Network(nn.Module, ABC):
     def kept_numbers(self, batch: Any) -> int:
         """About how many numbers `forward` keeps for the gradient, if known. A CPU splits larger batches."""
         return 0
+
+    def most_answered(self, device: torch.device) -> float:
+        """How many questions it should answer at a time, at most, if the settings allow more."""
+        return math.inf
 
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""

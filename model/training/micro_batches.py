@@ -7,7 +7,7 @@ from m4c.model.networks.network import Network
 from m4c.model.training.precision import training_dtype
 from m4c.pipeline.base.errors import UserError, say
 
-CPU_BYTES = 400_000_000  # of activations at a time, beside as many as the trained weights have
+CPU_BYTES = 150_000_000  # of activations at a time, beside as many as the trained weights have
 SAMPLE = 5  # updates whose batches are measured
 
 

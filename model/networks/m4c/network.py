@@ -31,6 +31,7 @@ from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Stage
 
+CPU_WORDS = 3200  # of all the images that are answered at a time
 CORRECTION_PENALTY = 2.0  # taken from a correction's score when answering, since an unusual name must survive
 
 
@@ -177,6 +178,10 @@ class M4C(FixedShapeNetwork):
         choices, chances = decoded
         found = zip(batch.candidates, choices.tolist(), chances.prod(dim=1).tolist(), strict=False)  # padding follows
         return [spell(own, chance, self.assets.vocabulary, words, self.recipe.trim) for words, own, chance in found]
+
+    def most_answered(self, device: torch.device) -> float:
+        """Attention's memory grows with the square of the words, and a CPU gains nothing from larger batches."""
+        return max(1, CPU_WORDS // self.settings.max_ocr) if device.type == "cpu" else super().most_answered(device)
 
     def for_answering(self, dtype: torch.dtype) -> Self:
         """A copy whose large matrices are already in `dtype`: casting them for each batch would take longer than it."""

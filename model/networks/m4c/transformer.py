@@ -30,7 +30,8 @@ class Cache:
     length: int  # of the inputs
 
     def keep(self, samples: Tensor) -> None:
-        self.layers = [layer[:, samples] for layer in self.layers]
+        for depth, layer in enumerate(self.layers):  # one at a time, so that the whole cache never exists twice
+            self.layers[depth] = layer[:, samples]
         self.mask = self.mask[samples]
 
 
