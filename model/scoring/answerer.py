@@ -23,7 +23,7 @@ class Answerer:
     """A network on its device, in its precision. Validation, `evaluate`, `predict` and `ask` all answer through it."""
 
     def __init__(self, network: Network, settings: EvaluateSettings, processes: Processes) -> None:
-        self.batch_size, self.processes = settings.batch_size, processes
+        self.batch_size, self.execution, self.processes = settings.batch_size, settings.execution, processes
         self.dtype = choose_dtype(settings.precision, processes.device)
         self.network = network.eval().to(processes.device).for_answering(self.dtype)
 
@@ -50,7 +50,7 @@ class Answerer:
 
     def _answer_groups(self, groups: Sequence[Sequence[Item]], stages: Sequence[Stage]) -> Iterator[list[Prediction]]:
         device = self.processes.device
-        execution = choose_execution("auto", self.network, device, len(groups))
+        execution = choose_execution(self.execution, self.network, device, len(groups))
         if execution == "plain" or self.processes.count > 1:
             return (self.answer(read_examples(group, stages)) for group in groups)
         return ReplayedAnswers(self.network, device, self.dtype, execution)(groups, stages)

@@ -17,3 +17,5 @@ class EvaluateSettings(Section):
     """Questions answered at a time."""
     precision: Precision = "auto"
     """auto is bf16 where the hardware has it, else fp32."""
+    execution: Literal["auto", "plain", "graphs", "compiled"] = "plain"
+    """For M4C on a GPU: as `train.execution`, for the decoding of many questions."""

@@ -29,6 +29,7 @@ from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import Recipe, Stage
 
 WAITING = "Another process is training this same model. Waiting for it."
+FEW = 30  # validation questions; with fewer, an accuracy may be off by 0.2
 
 
 def train(
@@ -81,6 +82,11 @@ def train(
 
     if training["thresholds"]:
         say(describe_thresholds(training["thresholds"]))
+        if len(data.validation) < FEW:
+            say(
+                f"Only {len(data.validation)} questions validated, so these scores, and the choice of the best model, "
+                "are largely chance. Label more images, raise train.val_share, or give more with --val."
+            )
     say(f"Saved in {out}. {next_step('ask', '--model', out, 'IMAGE', 'QUESTION')}")
     summary = {name: value for name, value in training.items() if isinstance(value, int | float)}
     return {"model": str(out), "questions": len(data.items)} | summary | {"thresholds": training["thresholds"]}

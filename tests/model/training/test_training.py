@@ -288,5 +288,6 @@ def test_train_tells_of_labels_cut_words_thresholds_and_the_next_step(tmp_path, 
     said = capsys.readouterr().err
     for words in ("model-labelled", "5 doubtful", "Words are cut", "accept above 0.9: ", "--model 'my model' IMAGE"):
         assert words in said
+    assert "questions validated, so these scores" in said
     assert (result["model"], result["left_out"], result["set_aside"]) == ("my model", 6, 5)
     assert SavedModel.load("my model").training["model_labelled"] == 115
