@@ -23,7 +23,8 @@ class Answerer:
     """A network on its device, in its precision. Validation, `evaluate`, `predict` and `ask` all answer through it."""
 
     def __init__(self, network: Network, settings: EvaluateSettings, processes: Processes) -> None:
-        self.batch_size, self.execution, self.processes = settings.batch_size, settings.execution, processes
+        self.execution, self.processes = settings.execution, processes
+        self.batch_size = int(min(settings.batch_size, network.most_answered(processes.device)))
         self.dtype = choose_dtype(settings.precision, processes.device)
         self.network = network.eval().to(processes.device).for_answering(self.dtype)
 

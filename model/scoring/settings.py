@@ -14,7 +14,7 @@ class EvaluateSettings(Section):
     """auto is the model's own metric if it has one. Else public data sets, and questions with ten answers, are scored
     as on the leaderboards, and your own by a match that keeps signs and the separators in numbers."""
     batch_size: int = Field(default=64, ge=1)
-    """Questions answered at a time."""
+    """The most questions answered at a time."""
     precision: Precision = "auto"
     """auto is bf16 where the hardware has it, else fp32."""
     execution: Literal["auto", "plain", "graphs", "compiled"] = "plain"
