@@ -48,7 +48,7 @@ def _fit_choice(cases: Sequence[Case]) -> Clues:
     useful = [case.options for case in cases if case.options[1].any() and not is_unanswerable(case.truths)]
     names = list(useful[0][0][0])
     tables = [(_table(clues), (marks / marks.max()) ** SHARPNESS) for clues, marks in useful]
-    start = np.array([name == "chance" for name in names], float)
+    start = np.array([name == "chance of its parts" for name in names], float)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         total, slope = SHRINK * ((weights - start) ** 2).sum() / 2, SHRINK * (weights - start)

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 from tokenizers import Tokenizer
 
+from m4c.pipeline.stages.tiles.layout import FEW_WORDS
+
 # The decoder relies most on what comes last. That should be the picture for a sign, and the words for a document.
 WORDS_FIRST, WORDS_LAST = " Text in the image:\n{}\n", "Text in the image:\n{}\n\n"
-FEW_WORDS = 40
 QUESTION = "{}\nGive a very brief answer."
 MOST_QUESTION_TOKENS = 500
 

@@ -31,4 +31,4 @@ def load(settings: TileSettings, device: str, threads: int) -> TileEncoder:
 
 
 def compute(engine: TileEncoder, settings: TileSettings, document: Document, ocr: Ocr | None) -> Tiles:
-    return engine.encode(document)
+    return engine.encode(document, ocr)

@@ -14,7 +14,7 @@ from m4c.pipeline.stages.tiles.int8 import Int8Module
 from m4c.pipeline.stages.tiles.layout import Tile, choose_tiles
 from m4c.pipeline.stages.tiles.settings import TileSettings
 from m4c.pipeline.stages.tiles.smolvlm import SmolVlm
-from m4c.pipeline.store.records import Tiles
+from m4c.pipeline.store.records import Ocr, Tiles
 
 MOST_DETAILED_PAGES = 4  # a longer document gets only each page's overview
 
@@ -30,13 +30,13 @@ class TileEncoder(StagePart):
         on_gpu = usable_gpus(device) and choose_device(device).type == "cuda"
         self._encode = with_torch(vlm, device) if on_gpu else in_8_bits(vlm, threads)
 
-    def encode(self, document: Document) -> Tiles:
+    def encode(self, document: Document, ocr: Ocr | None) -> Tiles:
         count = self.count if document.page_count <= MOST_DETAILED_PAGES else 1
         tokens, tiles, pages, sizes = [], [], [], []
         for page in range(1, document.page_count + 1):
             image, size = document.open(page)
             sizes.append(size)
-            for tile in choose_tiles(image.size, count):
+            for tile in choose_tiles(image.size, count, *words_on(page, ocr)):
                 tokens.append(self._encode(cut(image, tile, self.side)[None])[0].astype(np.float16))
                 tiles.append(tile)
                 pages.append(page)
@@ -48,6 +48,14 @@ class TileEncoder(StagePart):
             pages=np.array(pages, np.int32) if len(sizes) > 1 else None,
             page_sizes=np.array(sizes, np.int32) if len(sizes) > 1 else None,
         )
+
+
+def words_on(page: int, ocr: Ocr | None) -> tuple[np.ndarray, np.ndarray]:
+    """Their boxes, and how many letters each has."""
+    if ocr is None or ocr.boxes is None:
+        return np.zeros((0, 4)), np.zeros(0)
+    rows = np.arange(len(ocr.tokens)) if ocr.pages is None else np.flatnonzero(ocr.pages == page)
+    return ocr.boxes[rows], np.array([len(ocr.tokens[row]) for row in rows])
 
 
 def cut(image: Image.Image, tile: Tile, side: int) -> np.ndarray:

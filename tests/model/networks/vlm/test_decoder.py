@@ -29,8 +29,8 @@ def vlm(tmp_path_factory):
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 def test_tiles_and_scores_are_those_of_transformers(vlm, device, monkeypatch):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8)).resize((120, 90))
-    tiles = encoder.TileEncoder(TileSettings(model=str(vlm.folder)), device, 1).encode(Document(image))
-    pixels = np.stack([encoder.cut(image, tile, 64) for tile in choose_tiles(image.size, 5)])
+    tiles = encoder.TileEncoder(TileSettings(model=str(vlm.folder)), device, 1).encode(Document(image), None)
+    pixels = np.stack([encoder.cut(image, tile, 64) for tile in choose_tiles(image.size, 5, [], [])])
     planes, model = torch.from_numpy(pixels).permute(0, 3, 1, 2)[None] / 127.5 - 1, vlm.load().float()
     (expected,) = model.get_image_features(planes).pooler_output
     assert (torch.from_numpy(tiles.tokens).flatten(0, 1) - expected).norm() < 0.04 * expected.norm()

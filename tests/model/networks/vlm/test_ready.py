@@ -85,7 +85,7 @@ def test_ask_finds_the_page_and_points_at_the_words(tiny, run, monkeypatch):
 def test_a_conversion_that_was_cut_short_is_done_again_once(tiny, monkeypatch, capsys):
     def encode(pages):
         Image.new("RGB", (80, 60)).save("a.tif", save_all=True, append_images=[Image.new("RGB", (9, 9))] * (pages - 1))
-        return TileEncoder(TileSettings(model=tiny), "cpu", 1).encode(Document(Path("a.tif")))
+        return TileEncoder(TileSettings(model=tiny), "cpu", 1).encode(Document(Path("a.tif")), None)
 
     with monkeypatch.context() as broken, pytest.raises(NameError):
         broken.delattr(int8, "writing")  # it stops with the weights written, but not yet in their place
