@@ -16,7 +16,7 @@ from m4c.pipeline.base.files import remembering
 from m4c.pipeline.base.progress import progress
 from m4c.pipeline.formats.imported_ocr import ImportedRow, read_ocr
 from m4c.pipeline.formats.names import match_names
-from m4c.pipeline.formats.table import image_name
+from m4c.pipeline.formats.table import BadRow, image_name
 from m4c.pipeline.stages.images import SUFFIXES, find_images
 from m4c.pipeline.store.keys import HASH_LENGTH, ResultKey
 from m4c.pipeline.store.manifest import Manifest
@@ -113,7 +113,7 @@ def _rows_by_file(rows: dict[str, ImportedRow], files: Mapping[str, Path], image
 
 
 def _read_rotations(path: Path, files: Mapping[str, Path], images: Path) -> dict[str, int]:
-    with suppress(ValueError, TypeError, AttributeError):
+    with suppress(ValueError, TypeError, AttributeError, BadRow):
         content = json.loads(path.read_bytes())  # which takes UTF-16 and byte-order marks, as Windows writes them
         turns = {image_name(name): float(degrees) for name, degrees in content.items()}
         if all(degrees % 90 == 0 for degrees in turns.values()):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.formats.table import image_name
+from m4c.pipeline.formats.table import BadRow, image_name
 
 CLEVR_SIZE = (480, 320)
 
@@ -25,7 +25,7 @@ def read_scenes(path: Path) -> list[Scene]:
     try:
         content = json.loads(path.read_bytes())  # which takes UTF-16 and byte-order marks, as Windows writes them
         return [_clevr_scene(scene) for scene in content["scenes"]] if "scenes" in content else _coco_scenes(content)
-    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+    except (KeyError, TypeError, ValueError, ZeroDivisionError, BadRow) as error:
         raise UserError(
             f"Cannot read {path} ({type(error).__name__}: {error}). Give CLEVR's scenes file, or a COCO-format file "
             "with images (id, file_name, width, height), annotations (image_id, category_id, bbox) and categories."
@@ -71,4 +71,4 @@ def _scene(image: str, size: tuple[int, int], found: list[tuple[list[float], str
     boxes = (np.array([box for box, _ in found], float).reshape(-1, 4) / (size * 2)).clip(0, 1).astype(np.float32)
     solid = (boxes[:, 2:] > boxes[:, :2]).all(1)
     labels = [label for (_, label), kept in zip(found, solid, strict=True) if kept]
-    return Scene(image=image_name(image), size=size, boxes=boxes[solid], labels=labels)
+    return Scene(image=image_name(str(image)), size=size, boxes=boxes[solid], labels=labels)

@@ -299,3 +299,9 @@ def test_a_document_is_one_image_whose_words_and_objects_have_pages(run, tmp_pat
     assert (record.ocr.tokens, record.ocr.pages.tolist()) == (["width30", "width50"], [1, 2])
     assert set(record.regions.pages) == {1, 2} and len(record.words.phoc) == len(record.regions.word_appearance) == 2
     assert store.artefacts("regions")["fc7"]["weight"].shape == (48, 48) and store.stages == STAGES
+
+
+@pytest.mark.parametrize("text", ['{"": 90}', '{"0.png": 45}', "[90]", "{"])
+def test_a_bad_file_of_rotations_is_named(text, run):
+    Path("turns.json").write_text(text)
+    assert "turns.json must be" in run("extract", *write_images([0]), "--rotations", "turns.json", fails=True)
