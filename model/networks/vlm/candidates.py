@@ -36,12 +36,19 @@ def gather(written: dict[str, float], question: str, passage: Passage) -> list[C
         first, chance = spelt.get(squeezed(text), (text, 0.0))
         spelt[squeezed(text)] = first, chance + written[text]
     own = sorted((pair for pair in spelt.values() if pair[0]), key=lambda pair: -pair[1])[:MOST_WRITTEN]
+    if own and is_yes_or_no(own[0][0]):
+        return [Candidate(text, chance, None) for text, chance in own if is_yes_or_no(text)]
     found = {squeezed(text): Candidate(text, chance, _source(text, question, passage)) for text, chance in own}
     leading = [each.span for each in list(found.values())[:LEADING] if each.span and each.chance > FAINT]
     for start, end in _around(leading, question, passage):
         if text := " ".join(passage.text[start:end].split()).strip(",;: ").removesuffix("."):
             found.setdefault(squeezed(text), Candidate(text, spelt.get(squeezed(text), ("", 0.0))[1], (start, end)))
     return list(found.values())
+
+
+def is_yes_or_no(answer: str) -> bool:
+    """Such an answer is not copied, even where the word is printed."""
+    return answer.lower() in ("yes", "no")
 
 
 def _source(text: str, question: str, passage: Passage) -> Span | None:

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from m4c.pipeline.store.records import Ocr
 
-MOST_LETTERS = 3000  # in a passage: about a full page, and 1,000 tokens
+MOST_BYTES = 3000  # of a passage in UTF-8, which bounds its tokens: about a full page
 LONGEST_WORD = 200
 WIDE_GAP = 1.0  # in heights of the word before it
 STEM = 5  # words that begin with the same five letters count as one
@@ -115,9 +115,9 @@ def _cut(ocr: Ocr, page: int, rows: Sequence[int]) -> Iterator[Passage]:
 
     for _, group in groupby(rows, lambda row: ocr.lines[row]):
         line = {row: ocr.tokens[row][:LONGEST_WORD] for row in group}
-        needed, gap = sum(len(word) + 1 for word in line.values()), "\n"
+        needed, gap = sum(_size(word) + 1 for word in line.values()), "\n"
         for row, word in line.items():
-            if words and len(text) + (needed if gap == "\n" else len(word) + 1) > MOST_LETTERS:
+            if words and _size(text) + (needed if gap == "\n" else _size(word) + 1) > MOST_BYTES:
                 yield passage()
                 text, words, starts = "", [], []
             text += gap if words else ""
@@ -125,6 +125,10 @@ def _cut(ocr: Ocr, page: int, rows: Sequence[int]) -> Iterator[Passage]:
             starts.append(len(text))
             text, gap = text + word, " "
     yield passage()
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def _follows_gap(ocr: Ocr, row: int) -> bool:

@@ -7,6 +7,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from m4c.model.networks.network import AnswerWord
+from m4c.model.networks.vlm.candidates import is_yes_or_no
 from m4c.model.networks.vlm.passages import Passage, squeezed
 
 ALIKE = 0.75  # a word this similar to one of the OCR's is that word, spelt otherwise
@@ -14,6 +15,8 @@ ALIKE = 0.75  # a word this similar to one of the OCR's is that word, spelt othe
 
 def point(answer: str, question: str, passage: Passage) -> tuple[str, tuple[AnswerWord, ...]]:
     """The answer with its copied words in their printed letter case, and each word's source."""
+    if is_yes_or_no(answer):
+        return answer, (AnswerWord(answer, "generated"),)
     left, spelt, found = answer.split(), list[str](), list[AnswerWord]()
     after = None  # where the last copied word ended
     while left:

@@ -40,7 +40,7 @@ def _grid(width: float, height: float, most: int) -> list[Tile]:
 
 
 def _interest(cells: list[Tile], boxes: np.ndarray, letters: np.ndarray) -> np.ndarray:
-    """The letters in each cell. Among empty cells the nearest to a word wins, as words that the OCR missed lie there."""
+    """The letters in each cell. Among empty cells the nearest to a word wins, as missed words often lie there."""
     edges = np.array([cell.box for cell in cells])[:, None]  # [cells, 1, 4]
     overlap = np.minimum(edges[..., 2:], boxes[:, 2:]) - np.maximum(edges[..., :2], boxes[:, :2])  # [cells, words, 2]
     shares = overlap.clip(min=0).prod(-1) / ((boxes[:, 2:] - boxes[:, :2]).prod(-1) + 1e-9)

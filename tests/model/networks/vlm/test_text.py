@@ -67,12 +67,12 @@ def random_ocr(rng):
 
 
 def test_every_word_is_in_one_passage_of_bounded_length(monkeypatch):
-    monkeypatch.setattr(passages, "MOST_LETTERS", 250)
+    monkeypatch.setattr(passages, "MOST_BYTES", 250)
     for ocr in map(random_ocr, map(random.Random, range(100))):
         found = passages_of(ocr)
         assert [row for each in found for row in each.words] == list(range(len(ocr.tokens)))
         for each in found:
-            assert len(each.text) <= 250
+            assert len(each.text.encode()) <= 250
             assert all(
                 each.text.startswith(ocr.tokens[row][:200], at) for row, at in zip(each.words, each.starts, strict=True)
             )
@@ -172,3 +172,9 @@ def test_a_weak_guess_about_what_is_not_printed_counts_as_absent():
     sure = choose({"7.10": 0.99}, "What is the total?", passage(SLIP), fitted_weights())
     guess = choose({"4": 0.1, "0": 0.08, "7.10": 0.05}, "What is the discount?", passage(SLIP), fitted_weights())
     assert sure.right > 0.8 > 0.5 < guess.absent
+
+
+def test_a_printed_no_does_not_answer_a_yes_or_no_question():
+    slip = passage("Invoice\nNo\n58213")
+    assert choose({"Yes": 0.55, "No": 0.45}, "Is this an invoice?", slip, fitted_weights()).answer == "Yes"
+    assert point("No", "Is this a menu?", slip)[1][0].source == "generated"

@@ -12,7 +12,8 @@ def test_the_grid_follows_the_pages_shape(size, last):
 def test_a_few_words_get_close_ups_and_then_their_neighbours():
     boxes = np.array([(0.05, 0.05, 0.1, 0.1), (0.7, 0.8, 0.9, 0.9), (0.75, 0.4, 0.9, 0.5)])
     letters = np.array([2, 9, 5])
-    assert [tile.cell for tile in choose_tiles((400, 300), 5, boxes, letters)] == [
+    cells = [tile.cell for tile in choose_tiles((400, 300), 5, boxes, letters)]
+    assert cells == [
         (1, 1),
         (2, 3),
         (3, 2),
