@@ -53,29 +53,51 @@ def against_rapidocr(options: Options) -> Result:
 
 
 def quality(options: Options) -> Result:
-    """RapidOCR on every photo; then both engines on `--limit` photos of each set, since EasyOCR is slow."""
+    """The default engine on every labelled photo, and on `--limit` receipts and forms of each set."""
+    data = _labelled_data(options)
+    scenes = _photos(options)
+    rows = map(orjson.loads, (data / "totaltext/words.jsonl").read_bytes().splitlines())
+    curved = [Photo(data / "totaltext/images" / row["image"], row["words"]) for row in rows]
+    with Side(partial(_ours, OcrSettings(), options.device), CPU_COUNT, scenes[0].path) as side:
+        found = side.read([photo.path for photo in curved])
+        return {
+            "totaltext": score(curved, found),
+            "totaltext_chosen_on": score(curved[::2], found[::2]),
+            "totaltext_held_out": score(curved[1::2], found[1::2]),
+            "scene_text": score(scenes, side.read([photo.path for photo in scenes])),
+            "stvqa": _coverage(side, data / "stvqa", None),
+            **{name: _coverage(side, data / name, options.limit or 150) for name in ("sroie", "wildreceipt", "funsd")},
+        }
+
+
+def both_engines(options: Options) -> Result:
+    """On `--limit` photos of two sets, since EasyOCR is slow."""
+    data, count, result = _labelled_data(options), options.limit or 40, {}
+    photos = _spaced(_photos(options), count)
+    for settings in (OcrSettings(), OcrSettings(engine="easy", file=str(_easyocr_folder(options)))):
+        with Side(partial(_ours, settings, options.device), CPU_COUNT, photos[0].path) as side:
+            scores = score(photos, side.read([photo.path for photo in photos]))
+            result[settings.engine] = scores | _coverage(side, data / "stvqa", count)
+    return result
+
+
+def _labelled_data(options: Options) -> Path:
+    if not options.data:
+        raise SystemExit("Quality is measured on labelled photos. Give --data, the folder of public data.")
+    return options.data
+
+
+def _coverage(side: "Side", folder: Path, count: int | None) -> Result:
+    """The share of the answerable questions, on `count` evenly spaced images, whose answer's words were all read."""
     from m4c.model.scoring.metrics import can_spell
     from m4c.pipeline.formats.questions import read_questions
 
-    if not options.data:
-        raise SystemExit("Quality is measured on labelled photos. Give --data, a folder with scene_text/ and stvqa/.")
-    photos, questions = _photos(options), read_questions(options.data / "stvqa/questions.jsonl")
-    names = sorted({question.image for question in questions})
-    easy = OcrSettings(engine="easy", file=str(_easyocr_folder(options)))
-    subset = options.limit or 40
-    result = {}
-    for label, settings, count in (
-        ("rapid", OcrSettings(), None),
-        ("rapid_subset", OcrSettings(), subset),
-        ("easy_subset", easy, subset),
-    ):
-        some, asked = _spaced(photos, count), _spaced(names, count)
-        with Side(partial(_ours, settings, options.device), CPU_COUNT, photos[0].path) as side:
-            scores = score(some, side.read([photo.path for photo in some]))
-            found = dict(zip(asked, side.read([options.data / "stvqa/images" / name for name in asked]), strict=True))
-        spelt = [can_spell(q.answers, [text for text, _ in found[q.image]]) for q in questions if q.image in found]
-        result[label] = scores | {"photos": len(some), "questions": len(spelt), "coverage": fmean(spelt)}
-    return result
+    questions = [question for file in sorted(folder.glob("*.jsonl")) for question in read_questions(file)]
+    names = _spaced(sorted({question.image for question in questions}), count)
+    found = dict(zip(names, side.read([folder / "images" / name for name in names]), strict=True))
+    asked = [q for q in questions if q.image in found and list(q.answers) != ["unanswerable"]]
+    spelt = [can_spell(question.answers, [text for text, _ in found[question.image]]) for question in asked]
+    return {"images": len(names), "questions": len(asked), "coverage": fmean(spelt)}
 
 
 def score(photos: Sequence[Photo], results: Sequence[Found]) -> Result:
@@ -91,7 +113,7 @@ def score(photos: Sequence[Photo], results: Sequence[Found]) -> Result:
                 missing[word] -= hit
                 right += hit
                 read += hit or not excused
-    return {"words": labelled, "recall": right / labelled, "precision": right / max(1, read)}
+    return {"words": labelled, "recall": right / labelled, "precision": right / max(1, read), "read": read}
 
 
 def _words(text: str) -> list[str]:

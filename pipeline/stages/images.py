@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
+from PIL import Image, ImageFilter, ImageOps, ImageSequence, ImageStat, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
-from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.errors import UserError, printable
 from m4c.pipeline.stages import pdf
+from m4c.pipeline.stages.limits import MAX_PAGES, MAX_PIXELS
 from m4c.pipeline.stages.quiet import no_warnings
 
 pillow_heif.register_heif_opener()
@@ -36,8 +37,6 @@ SUFFIXES = (
     ".pdf",
 )
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")  # some of Pillow's others run programs
-MAX_PIXELS = 150_000_000  # a page
-MAX_PAGES = 500
 NEW_SUBFILE_TYPE, ORIENTATION = 254, 274  # TIFF and Exif tags
 
 ImageSource = Path | bytes | Image.Image
@@ -49,7 +48,7 @@ class UnreadableImage(UserError):
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"Cannot read {self.args[0]}: {self.reason}."
+        return printable(f"Cannot read {self.args[0]}: {self.reason}.")
 
 
 def find_images(folder: Path, skipped: Counter[str] | None = None) -> dict[str, Path]:
@@ -118,13 +117,19 @@ def open_image(source: ImageSource, max_side: int | None = None, page: int = 1) 
     """
     with _decoding(source):
         if isinstance(source, Image.Image):
-            return _decode(source, None)
+            return _decode(source.copy(), None)
         if is_pdf(source):
             drawn = pdf.render(source, page)
             return drawn, drawn.size
         with _open(source) as image:
             next(islice(_pages(image), page - 1, None))
             return _decode(image, max_side)
+
+
+def own_words(source: ImageSource, page: int) -> list[pdf.PdfWord]:
+    """The words that the file holds as text, as only a PDF can."""
+    with _decoding(source):
+        return [] if isinstance(source, Image.Image) or not is_pdf(source) else pdf.own_words(source, page)
 
 
 def is_pdf(source: Path | bytes) -> bool:
@@ -146,8 +151,8 @@ def _decoding(source: ImageSource) -> Iterator[None]:
         reason = f"it has more than {MAX_PIXELS // 10**6} megapixels; make it smaller"
     except UnidentifiedImageError:
         reason = "it is not a JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP, GIF or PDF file"
-    except MemoryError:
-        reason = "there is not enough memory to decode it"
+    except MemoryError:  # no fault of the file's
+        raise
     except Exception as error:  # decoders raise every kind of error on damaged files
         reason = getattr(error, "strerror", None) or f"it is damaged ({str(error).strip()})"
     raise UnreadableImage(source, reason)
@@ -176,12 +181,14 @@ def _decode(image: Image.Image, max_side: int | None) -> tuple[Image.Image, tupl
         image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
     drafted = image.size
     sideways = image.getexif().get(ORIENTATION) in (5, 6, 7, 8)
-    upright = _to_rgb(ImageOps.exif_transpose(image))
+    ImageOps.exif_transpose(image, in_place=True)
+    upright = _to_rgb(image)
     if upright.size != drafted:
         width, height = height, width
     if across != down:
         across, down = (down, across) if sideways else (across, down)
         upright = upright.resize((round(upright.width * across), round(upright.height * down)))
+        upright = upright.filter(ImageFilter.GaussianBlur(0.4 * max(across, down)))  # evens out the coarse steps
     return upright, (width, height)
 
 

@@ -13,10 +13,10 @@ _environment_lock = threading.RLock()
 
 
 @contextmanager
-def environment(**values: str) -> Iterator[None]:
-    """Set these variables, and afterwards put back what they held, whoever changed them."""
+def environment(*kept: str, **values: str) -> Iterator[None]:
+    """Set the variables in `values`. Afterwards, they and those in `kept` are as they were, whoever changed them."""
     with _environment_lock:
-        before = {name: os.environ.get(name) for name in values}
+        before = {name: os.environ.get(name) for name in (*kept, *values)}
         os.environ.update(values)
         try:
             yield

@@ -8,6 +8,7 @@ import numpy as np
 
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.reader import Store
+from m4c.pipeline.store.records import Placed
 from m4c.pipeline.store.shards import is_intact, shard_path
 
 
@@ -15,7 +16,7 @@ def inspect_store(path: Path, verify: bool) -> dict[str, Any]:
     """Counts, sizes, settings and failures. With `verify`, reads every shard again."""
     store, stages, damaged = Store(path), {}, []
     for stage, manifest in store.manifests.items():
-        files = {checksum: shard_path(path / stage, checksum) for checksum in manifest.shards}
+        files = {checksum: shard_path(path / stage, checksum) for checksum in manifest.checksums}
         for checksum, file in files.items():
             if not (is_intact(file, checksum, reread=True) if verify else file.exists()):
                 damaged.append(str(file))
@@ -47,18 +48,26 @@ def export_store(path: Path) -> Iterator[dict[str, Any]]:
         row: dict[str, Any] = {"image": name, "tokens": ocr.tokens if ocr else []}
         row["width"], row["height"] = size or (None, None)
         if ocr and ocr.boxes is not None and size:
-            row["boxes"] = _pixels(ocr.boxes, size)
+            row["boxes"] = _pixels(ocr.boxes, ocr, size)
         if ocr:
             row |= {"confidences": _rounded(ocr.confidences, 4), "lines": ocr.lines.tolist()}
+            row["pages"] = [ocr.page_of(word) for word in range(len(ocr.tokens))]
+        for part in (ocr, regions):
+            if part and part.page_sizes is not None:
+                row.setdefault("page_sizes", part.page_sizes.tolist())
         if regions:
-            boxes = _pixels(regions.boxes, size) if size else [None] * len(regions.boxes)
-            found = zip(regions.labels, _rounded(regions.scores, 4), boxes, strict=True)
-            row["objects"] = [{"label": label, "score": score, "box": box} for label, score, box in found]
+            boxes = _pixels(regions.boxes, regions, size) if size else [None] * len(regions.boxes)
+            found = enumerate(zip(regions.labels, _rounded(regions.scores, 4), boxes, strict=True))
+            row["objects"] = [
+                {"label": label, "score": score, "box": box, "page": regions.page_of(i)}
+                for i, (label, score, box) in found
+            ]
         yield row
 
 
-def _pixels(boxes: np.ndarray, size: tuple[int, int]) -> list[Any]:
-    return _rounded(boxes * np.array([*size, *size]), 2)
+def _pixels(boxes: np.ndarray, part: Placed, size: tuple[int, int]) -> list[Any]:
+    sizes = np.array(size) if part.pages is None or part.page_sizes is None else part.page_sizes[part.pages - 1]
+    return _rounded(boxes * np.tile(sizes, 2), 2)
 
 
 def _rounded(values: np.ndarray, places: int) -> list[Any]:

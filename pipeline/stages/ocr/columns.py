@@ -34,7 +34,7 @@ def _phrases(boxes: np.ndarray, lone: np.ndarray) -> list[list[int]]:
         before = (
             (np.abs(middle - middle[i]) < 0.4 * unit)
             & (left < left[i])
-            & (left[i] - right < 0.45 * unit * (lone & lone[i]))
+            & (left[i] - right < 0.6 * unit * (lone & lone[i]))
         )
         if before.any():
             first[i] = first[before.argmax()]
@@ -58,7 +58,7 @@ def _around_gutter(boxes: np.ndarray, prose: np.ndarray, runs_on: np.ndarray) ->
         crossing = (left < x - 0.3 * unit) & (right > x + 0.1 * unit) & (right - left > unit)
         stretch = np.searchsorted(np.sort(middle[crossing]), middle)  # counts the lines that cross above each box
         on_left = left + right < 2 * x
-        for number in np.flatnonzero(np.bincount(stretch[prose & on_left], minlength=1) >= LEAST_LINES):
+        for number in np.flatnonzero(np.bincount(stretch[prose & on_left & ~crossing], minlength=1) >= LEAST_LINES):
             inside = (stretch == number) & ~crossing
             start, end = _extent(boxes[inside], prose[inside], unit)
             inside &= (middle > start) & (middle < end)
@@ -75,11 +75,15 @@ def _around_gutter(boxes: np.ndarray, prose: np.ndarray, runs_on: np.ndarray) ->
 
 
 def _extent(boxes: np.ndarray, prose: np.ndarray, unit: float) -> tuple[float, float]:
-    """The top and bottom of the prose, with the headings and short lines next to it, but without page numbers."""
+    """The top and bottom of the prose, with the short lines next to it, but without page numbers."""
     left, top, _, bottom = boxes.T
-    flush = _is_flush(boxes, prose)
-    neighbours = (np.abs(left[prose, None] - left[prose]) < 0.7 * unit).sum(axis=0)
-    body = np.flatnonzero(prose)[neighbours >= min(2, neighbours.max())]  # a centred title is not of it
+    neighbours = (np.abs(left[:, None] - left[prose]) < 0.7 * unit).sum(axis=1)
+    body = prose & (neighbours >= min(2, neighbours[prose].max()))  # a centred title is not of it
+    flush = _is_flush(boxes, body)
+    level = np.abs((top + bottom)[:, None] - (top + bottom)[~flush]) < unit
+    flush &= ~level.any(axis=1)  # not the first cell of a table's row
+    flush &= (bottom - top < 1.15 * unit) | (top > top[body].min())  # nor a title
+    flush |= body
     start, end = top[body].min(), bottom[body].max()
     for _ in range(2):
         near = flush & (bottom > start - 1.3 * unit) & (top < end + 1.3 * unit)

@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.stages.images import own_words
+from m4c.pipeline.stages.limits import MAX_DOCUMENT_WORDS, MAX_WORDS
 from m4c.pipeline.stages.ocr import OcrEngine
-from m4c.pipeline.stages.ocr.settings import MAX_DOCUMENT_WORDS, MAX_WORDS, OcrSettings
+from m4c.pipeline.stages.ocr.own_text import read_pdf_page
+from m4c.pipeline.stages.ocr.settings import OcrSettings
 from m4c.pipeline.stages.pages import Document
 from m4c.pipeline.store.records import Ocr
+
+TOO_MANY = f"It has more than {MAX_WORDS:,} words on a page, or {MAX_DOCUMENT_WORDS:,} in all. Cut it into parts."
 
 
 def read_document(engine: OcrEngine, document: Document, settings: OcrSettings) -> Ocr:
@@ -16,12 +21,13 @@ def read_document(engine: OcrEngine, document: Document, settings: OcrSettings) 
     pages, words = [], 0
     for number in range(1, document.page_count + 1):
         image, size = document.open_sharp(number)
-        pages.append(replace(engine.read(image), size=size))
+        own = [] if document.degrees else own_words(document.source, number)
+        if len(own) > MAX_WORDS:
+            raise UserError(TOO_MANY)
+        pages.append(replace(read_pdf_page(engine, image, own) if own else engine.read(image), size=size))
         words += len(pages[-1].tokens)
         if len(pages[-1].tokens) > MAX_WORDS or words > MAX_DOCUMENT_WORDS:
-            raise UserError(
-                f"It has more than {MAX_WORDS:,} words on a page, or {MAX_DOCUMENT_WORDS:,} in all. Cut it into parts."
-            )
+            raise UserError(TOO_MANY)
     return pages[0] if len(pages) == 1 else _bind(pages)
 
 
@@ -36,4 +42,5 @@ def _bind(pages: list[Ocr]) -> Ocr:
         size=pages[0].size,
         pages=np.repeat(np.arange(1, len(pages) + 1, dtype=np.int32), [len(page.tokens) for page in pages]),
         page_sizes=np.array([page.size for page in pages], np.int32),
+        unread=sum(page.unread for page in pages),
     )

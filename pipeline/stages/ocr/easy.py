@@ -83,7 +83,7 @@ def _words(text: str, confidence: float, least: float) -> list[Word]:
 
 def _open_reader(settings: OcrSettings, device: str) -> Any:
     languages = Engine.identity(settings)["languages"]
-    with environment(LRU_CACHE_CAPACITY="1024"):  # its import sets this to 1, which slows all of PyTorch's convolutions
+    with environment("LD_LIBRARY_PATH", "LRU_CACHE_CAPACITY"):  # it sets the second to 1, which slows all of PyTorch
         import easyocr
 
     own = cache_entry("downloads", "easyocr")

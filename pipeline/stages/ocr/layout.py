@@ -1,7 +1,6 @@
 """Puts the pieces of text that an engine found into lines, and the lines into reading order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +17,7 @@ def arrange(
     found: Sequence[tuple[Strip, Sequence[Word]]], size: tuple[int, int], pixels: np.ndarray | None = None
 ) -> Ocr:
     """The record of an image of `size`, from strips in any order. Its `pixels` tell separate signs from one page."""
-    whole = [join_letters(Reading(strip, [*map(narrow, words)])) for strip, words in found if words]
-    pieces = [piece for reading in whole for piece in _cut_at_gaps(reading)]
+    pieces = [join_letters(Reading(strip, [*map(narrow, words)])) for strip, words in found if words]
     tokens, boxes, confidences, lines = [], [], [], []
     for number, line in enumerate(reading_order(pieces, pixels)):
         for strip, words in line:
@@ -46,22 +44,6 @@ def reading_order(pieces: Sequence[Reading], pixels: np.ndarray | None) -> Itera
         for band in _bands(column, boxes):
             for line in _lines([pieces[i] for i in band], boxes[band], pixels):
                 yield [pieces[band[i]] for i in line]
-
-
-def _cut_at_gaps(reading: Reading) -> Iterator[Reading]:
-    """The detector may have run a line across the gutter between two columns."""
-    strip, words = reading
-    cuts = [i for i in range(1, len(words)) if (words[i].start - words[i - 1].end) * strip.length > 0.15 * strip.height]
-    if not cuts or isinstance(strip, BentStrip) or abs(strip.along[1]) > 0.9 * strip.length:
-        yield reading
-        return
-    for first, after in zip([0, *cuts], [*cuts, len(words)], strict=True):
-        start, end = words[first].start, words[after - 1].end
-        run = [
-            replace(w, start=(w.start - start) / (end - start), end=(w.end - start) / (end - start))
-            for w in words[first:after]
-        ]
-        yield Reading(strip.part(start, end), run)
 
 
 def _upright_boxes(strips: Sequence[Strip]) -> np.ndarray:

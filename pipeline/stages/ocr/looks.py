@@ -12,7 +12,7 @@ from m4c.pipeline.stages.ocr.strips import Strip
 
 CELL = 128  # a closer look takes or leaves squares of this many pixels
 TILE = 8  # cells along a side of the largest piece that the detector is given
-OVERLAP = 48  # pixels of its neighbours that a tile sees, so that the maps join without a seam
+OVERLAP = 32  # pixels of its neighbours that a tile sees, so that the maps join without a seam
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,18 @@ class Look:
         return np.argwhere(traces[::2, ::2])[:, ::-1] * 2 / self.scale
 
 
-def first_scale(pixels: np.ndarray, side: int) -> float:
-    """Enlarging a small photo finds more of its small print, but the time goes with the area."""
+def first_and_closest_scale(pixels: np.ndarray, side: int) -> tuple[float, float]:
+    """A small photo is enlarged for its small print. Time goes with the area, so the smallest wait for a lead."""
     height, width = pixels.shape[:2]
-    return min(side / max(width, height), float(np.clip(0.75 * side / math.sqrt(width * height), 1, 1.5)))
+    fitted = min(side / max(width, height), float(np.clip(0.75 * side / math.sqrt(width * height), 1, 1.5)))
+    if fitted > 1.25:
+        return 1, fitted
+    return fitted, 1 if fitted < 0.67 else fitted
 
 
 def look(detector: Network, pixels: np.ndarray, scale: float) -> Look:
     picture = _scaled(pixels, scale)
-    height, width = picture.shape[:2]
-    left, top = -width % 32 // 2, -height % 32 // 2  # the detector halves each side five times
-    padded = cv2.copyMakeBorder(picture, top, -height % 32 - top, left, -width % 32 - left, cv2.BORDER_REPLICATE)
-    heat = _heat(detector, padded)
-    return Look(scale, heat[top : top + height, left : left + width], _patches(heat, pixels, picture, (left, top)))
+    return _found(_heat(detector, picture), pixels, scale)
 
 
 def look_at_leads(detector: Network, pixels: np.ndarray, scale: float, leads: np.ndarray) -> Look:
@@ -47,10 +46,10 @@ def look_at_leads(detector: Network, pixels: np.ndarray, scale: float, leads: np
 
 
 def look_at_detail(detector: Network, pixels: np.ndarray, scale: float, settled: list[Strip]) -> Look:
-    """Wherever there are sharp edges that no text explains yet. Blank paper and blurred backgrounds cost nothing."""
+    """Wherever there is fine detail that no text explains yet. Blank paper, ruled lines and blur cost nothing."""
     picture = _scaled(pixels, scale)
-    grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-    sharp = _without((cv2.absdiff(grey, cv2.blur(grey, (5, 5))) > 16).view(np.uint8) * np.uint8(255), settled, scale)
+    bends = cv2.filter2D(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), cv2.CV_16S, np.array([[1.0, -1], [-1, 1]]))
+    sharp = _without((np.abs(bends) > 16).view(np.uint8) * np.uint8(255), settled, scale)
     share = cv2.blur(sharp, (8, 8))[::8, ::8]
     return _look_in_tiles(detector, pixels, picture, scale, np.argwhere(share > 40)[:, ::-1] * 8)
 
@@ -69,15 +68,10 @@ def _look_in_tiles(detector: Network, pixels: np.ndarray, picture: np.ndarray, s
             left, top = (column + x) * CELL, (row + y) * CELL
             part = heat[top : top + h * CELL, left : left + w * CELL]
             if part.size:
-                h, w = part.shape
-                shift = np.array([[1, 0, OVERLAP - left], [0, 1, OVERLAP - top]], float)
-                size = (w + -w % 32 + 2 * OVERLAP, h + -h % 32 + 2 * OVERLAP)
-                start = max(0, left - OVERLAP), max(0, top - OVERLAP)
-                seen = picture[start[1] : top - OVERLAP + size[1], start[0] : left - OVERLAP + size[0]]
-                shift[:, 2] += start
-                tile = cv2.warpAffine(seen, shift, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-                part[:] = _heat(detector, tile)[OVERLAP : OVERLAP + h, OVERLAP : OVERLAP + w]
-    return Look(scale, heat, _patches(heat, pixels, picture, (0, 0)))
+                x, y = min(left, OVERLAP), min(top, OVERLAP)
+                tile = picture[top - y : top + h * CELL + OVERLAP, left - x : left + w * CELL + OVERLAP]
+                part[:] = _heat(detector, tile)[y : y + len(part), x : x + part.shape[1]]
+    return _found(heat, pixels, scale)
 
 
 def _scaled(pixels: np.ndarray, scale: float) -> np.ndarray:
@@ -88,14 +82,14 @@ def _scaled(pixels: np.ndarray, scale: float) -> np.ndarray:
 
 
 def _heat(detector: Network, picture: np.ndarray) -> np.ndarray:
-    return cv2.convertScaleAbs(detector(picture)[0], alpha=255)
+    height, width = picture.shape[:2]
+    left, top = -width % 32 // 2, -height % 32 // 2  # the detector halves each side five times
+    padded = cv2.copyMakeBorder(picture, top, -height % 32 - top, left, -width % 32 - left, cv2.BORDER_REPLICATE)
+    return cv2.convertScaleAbs(detector(padded)[0][top : top + height, left : left + width], alpha=255)
 
 
-def _patches(heat: np.ndarray, pixels: np.ndarray, picture: np.ndarray, corner: tuple[int, int]) -> list[Patch]:
-    size = np.array(pixels.shape[1::-1])
-    found = [(patch, patch.strip.box()) for patch in find_patches(heat, picture.shape[1::-1] / size, corner)]
-    # Text only a pixel or two high is an artefact of the margin.
-    return [patch for patch, box in found if (np.minimum(box[2:], size) - np.maximum(box[:2], 0)).min() > 3]
+def _found(heat: np.ndarray, pixels: np.ndarray, scale: float) -> Look:
+    return Look(scale, heat, find_patches(heat, np.divide(heat.shape[::-1], pixels.shape[1::-1])))
 
 
 def _without(mask: np.ndarray, strips: list[Strip], scale: float) -> np.ndarray:

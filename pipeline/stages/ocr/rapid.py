@@ -4,12 +4,13 @@ Only the weights come from the `rapidocr` package. The steps around them are our
 the networks, read only straight text at one scale, and cut words at every wide gap between letters.
 """
 
+import threading
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -17,10 +18,9 @@ from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.files import remembered_sha256
 from m4c.pipeline.stages.ocr import OcrEngine
 from m4c.pipeline.stages.ocr.layout import arrange
-from m4c.pipeline.stages.ocr.reader import Reader
 from m4c.pipeline.stages.ocr.runtime import load_network
-from m4c.pipeline.stages.ocr.search import Search
 from m4c.pipeline.stages.ocr.settings import OcrSettings
+from m4c.pipeline.stages.quiet import environment
 from m4c.pipeline.store.records import Ocr
 
 FILES = {
@@ -51,11 +51,17 @@ class Engine(OcrEngine):
 
     def __init__(self, settings: OcrSettings, device: str, threads: int) -> None:
         super().__init__(settings, device, threads)
+        with environment("LD_LIBRARY_PATH"):  # which OpenCV changes. It is also slow to import, so not at the top.
+            from m4c.pipeline.stages.ocr.reader import Reader
+            from m4c.pipeline.stages.ocr.search import Search
+
         load = {part: partial(load_network, path, device, threads) for part, path in weights(settings).items()}
         self._detector = load["detector"]()
-        self._reader = Reader(load["reader"](), load["flipper"])
+        self._search = partial(Search, self._detector, Reader(load["reader"](), load["flipper"]), settings)
+        self._turn = threading.Lock()
 
     def read(self, image: Image.Image) -> Ocr:
-        pixels = cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)
-        search = Search(pixels, self._detector, self._reader, self.settings)
-        return arrange(search.run(), image.size, pixels)
+        pixels = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
+        with self._turn:
+            readings, unread = self._search(pixels).run()
+        return replace(arrange(readings, image.size, pixels), unread=unread)

@@ -31,6 +31,8 @@ class Reader:
         if strip.height > 1.5 * strip.length and not isinstance(strip, BentStrip):
             sideways = [self.as_it_lies(pixels, strip.turned(quarters)) for quarters in (1, 3)]
             return max([upright, *sideways], key=lambda reading: reading.evidence)
+        if abs(strip.along[1]) > 1.5 * abs(strip.along[0]):  # a steep curve has no likelier way up
+            return max([upright, self.as_it_lies(pixels, strip.turned(2))], key=lambda reading: reading.evidence)
         if self._flipper()(cut_out(pixels, strip, (192, HEIGHT)))[1] > 0.9:
             flipped = self.as_it_lies(pixels, strip.turned(2))
             if flipped.confidence > max(upright.confidence, 0.9):  # blur reads as something either way up

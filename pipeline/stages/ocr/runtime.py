@@ -1,6 +1,5 @@
 """Runs an ONNX network on one picture at a time: by OpenVINO on a CPU, by onnxruntime on a GPU."""
 
-import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +15,10 @@ class Network(Protocol):
     metadata: dict[str, str]
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
-        """The output for [height, width, 3] uint8 pixels, which the network sees as -1 to 1."""
+        """The output for [height, width, 3] uint8 pixels, which the network sees as -1 to 1.
+
+        The next call may overwrite it, so threads must take turns.
+        """
 
 
 def load_network(path: Path, device: str, threads: int) -> Network:
@@ -44,11 +46,9 @@ class OpenVino:
         steps.input().model().set_layout(ov.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(ov.Type.f32).mean(127.5).scale(127.5)
         self._request = cpu_request(core, steps.build(), threads)
-        self._lock = threading.Lock()  # a request serves one call at a time
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
-        with self._lock:
-            return self._request.infer(picture[None], share_inputs=True)[0][0]
+        return self._request.infer(picture[None], share_inputs=True, share_outputs=True)[0][0]
 
 
 class OnnxRuntime:

@@ -8,9 +8,6 @@ from m4c.pipeline.base.parts import check_name, with_options
 from m4c.pipeline.base.settings import Section
 from m4c.pipeline.stages import ocr
 
-MAX_WORDS = 10_000  # a page
-MAX_DOCUMENT_WORDS = 300_000
-
 
 class OcrSettings(Section):
     engine: str = "rapid"

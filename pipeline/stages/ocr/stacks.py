@@ -26,7 +26,7 @@ def find_stacks(readings: Sequence[Reading]) -> Iterator[Strip]:
         for column in columns:
             unit = max(width[i], width[column].max())
             in_line = abs(left[i] + right[i] - left[column[-1]] - right[column[-1]]) < 0.8 * unit
-            if in_line and top[i] - bottom[column].max() < 2 * unit and min(width[i], width[column].max()) > 0.3 * unit:
+            if in_line and top[i] - bottom[column].max() < 2 * unit:
                 column.append(i)
                 break
         else:

@@ -1,14 +1,14 @@
 """The shapes in which text is found, straight or bent, and what is read in them. All measures are pixels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Strip:
     """A rectangle at any angle around some text."""
 
@@ -28,6 +28,10 @@ class Strip:
         """The [..., 2] points at fractions of the length and of the height."""
         return self.centre + (along[..., None] - 0.5) * self.along + (down[..., None] - 0.5) * self.down
 
+    def path(self, points: int, start: float = 0, end: float = 1) -> np.ndarray:
+        """[points, 2], along the middle."""
+        return self.at(np.linspace(start, end, points), np.array(0.5))
+
     def turned(self, quarters: int) -> "Strip":
         """The same place, for text that is turned further clockwise."""
         return Strip(self.centre, self.down, -self.along).turned(quarters - 1) if quarters % 4 else self
@@ -42,7 +46,7 @@ class Strip:
         return np.concatenate([self.centre - reach, self.centre + reach])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BentStrip(Strip):
     """A band that follows a curve. `centre`, `along` and `down` are those of the tangent at its middle."""
 
@@ -71,7 +75,7 @@ class BentStrip(Strip):
         return self if self.along[0] >= 0 else self.turned(2)
 
     def part(self, start: float, end: float) -> Strip:
-        return BentStrip.through(self.at(np.linspace(start, end, 17), np.array(0.5)), self.height)
+        return BentStrip.through(self.path(17, start, end), self.height)
 
     def box(self) -> np.ndarray:
         edges = self.at(np.linspace(0, 1, 17), np.array([[0], [1]])).reshape(-1, 2)
@@ -107,6 +111,22 @@ class Reading(NamedTuple):
     def evidence(self) -> float:
         """Each sure character counts for a reading, and each doubtful one against it."""
         return (self.confidence - 0.7) * self.letters
+
+
+def cut_at_gaps(reading: Reading) -> Iterator[Reading]:
+    """The detector may have run a line across the gutter between two columns."""
+    strip, words = reading
+    cuts = [i for i in range(1, len(words)) if (words[i].start - words[i - 1].end) * strip.length > 0.15 * strip.height]
+    if not cuts or isinstance(strip, BentStrip) or abs(strip.along[1]) > 0.9 * strip.length:
+        yield reading
+        return
+    for first, after in zip([0, *cuts], [*cuts, len(words)], strict=True):
+        start, end = words[first].start, words[after - 1].end
+        run = [
+            replace(w, start=(w.start - start) / (end - start), end=(w.end - start) / (end - start))
+            for w in words[first:after]
+        ]
+        yield Reading(strip.part(start, end), run)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

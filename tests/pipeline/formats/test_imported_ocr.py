@@ -87,3 +87,29 @@ def test_rosetta(x, y):
 def test_a_fault_is_named_with_its_line(change, size, message):
     with pytest.raises(UserError, match=f"^ocr, line 2: .*{message}"):
         read({"image": "first.jpg", "tokens": []}, ROW | change)["shop/a.jpg"].to_ocr(size)
+
+
+def test_each_box_is_on_its_own_page():
+    row = ROW | {"pages": [1, 3, 3], "page_sizes": [[200, 100], [9, 9], [400, 200]]}
+    ocr = read(row)["shop/a.jpg"].to_ocr((400, 200))
+    assert (ocr.pages.tolist(), ocr.lines.tolist(), ocr.size_of(3)) == ([1, 3, 3], [0, 1, 2], (800, 400))
+    assert ocr.boxes[:2].tolist() == [[0, 0, 0.25, 0.25], [0.25, 0, 0.375, 0.125]]
+    assert read(ROW | {"pages": [1, 1, 2]})["shop/a.jpg"].to_ocr((200, 100)).page_sizes.tolist() == [[200, 100]] * 2
+    digests = [read(ROW | more)["shop/a.jpg"].digest for more in ({}, {"pages": [1, 1, 1]}, {"pages": [1, 1, 2]})]
+    assert digests[0] == digests[1] != digests[2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"pages": [0, 0, 1]}, "from 1 to 500"),
+        ({"pages": [2, 1, 1]}, "rising order"),
+        ({"pages": [1, 1, 2], "page_sizes": [[200, 100]]}, "from 1 to 1"),
+        ({"page_sizes": [[200, 100], [200, 100]]}, "add pages"),
+        ({"page_sizes": [200, 100]}, "for each page"),
+        ({"pages": [1, 1, 2]}, "add page_sizes"),
+    ],
+)
+def test_pages_that_make_no_sense_are_refused(change, message):
+    with pytest.raises(UserError, match=message):
+        read(ROW | change)["shop/a.jpg"].to_ocr(None)

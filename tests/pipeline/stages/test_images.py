@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +37,19 @@ def test_follows_links_without_looping_and_keeps_odd_names():
     Path("photos/linked").symlink_to("../elsewhere")
     Path("photos/loop").symlink_to(".")
     os.mkfifo("photos/pipe.jpg")
-    assert list(find_images(Path("photos"))) == ["caf\ufffd.png", "linked/b.HEIC", "照片/café 1.v2.JPG"]
+    Path("photos/to_pipe.jpg").symlink_to("pipe.jpg")
+    Path("photos/self.jpg").symlink_to("self.jpg")
+    Path("photos/self").symlink_to("self")
+    Path("photos/notes.DOCX").touch()
+    skipped = Counter()
+    found = find_images(Path("photos"), skipped)
+    assert list(found) == ["caf\ufffd.png", "linked/b.HEIC", "self.jpg", "照片/café 1.v2.JPG"]
+    assert skipped == {"pipe or device": 2, "no suffix": 1, ".docx": 1}
+    with pytest.raises(UserError, match="symbolic links"):
+        open_image(found["self.jpg"])
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "heic"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "heic", "avif"])
 @pytest.mark.parametrize(
     ("orientation", "turn"), [(2, "FLIP_LEFT_RIGHT"), (3, "ROTATE_180"), (6, "ROTATE_90"), (8, "ROTATE_270")]
 )
@@ -70,7 +80,8 @@ def test_ink_on_a_clear_ground_stays_visible(mode, ink):
 
 def test_a_path_and_a_pillow_image_agree():
     path = AWKWARD / "images/phone_portrait.jpg"
-    assert open_image(path) == open_image(Image.open(path))
+    (one, size), (other, other_size) = open_image(path), open_image(Image.open(path))
+    assert size == other_size and difference(one, other) == 0
 
 
 def test_other_formats_are_not_handed_to_their_decoders():

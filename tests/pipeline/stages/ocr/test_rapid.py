@@ -19,11 +19,6 @@ LINES = ["DEEP WATER", "Keep out"]
 WORDS = ["DEEP", "WATER", "Keep", "out"]
 
 
-@pytest.fixture(scope="module")
-def engine():
-    return ocr.load(OcrSettings(), "cpu", 1)
-
-
 @pytest.mark.parametrize("degrees", [30, -60, 90, 180, 270])
 def test_text_at_any_angle_is_read_in_its_own_order(engine, degrees):
     found = engine.read(lettered(LINES)[0].rotate(degrees, resample=3, expand=True, fillcolor="white"))
@@ -55,6 +50,22 @@ def test_words_end_at_spaces_and_not_at_gaps():
     steps = [" ", "A", "A", "", "A", "", "", "", "", "B", "", " ", "", "B", "", ""]
     words = reader.decode(np.eye(4)[[alphabet.index(step) for step in steps]], alphabet, 16)
     assert [(word.text, word.start * 16, word.end * 16) for word in words] == [("AAB", 0, 11.5), ("B", 11.5, 16)]
+
+
+@pytest.mark.parametrize(
+    ("read", "words"),
+    [
+        ("BUY•SELL·TRADE", "BUY SELL TRADE"),
+        ("col·legi", "col·legi"),
+        ("2*4", "2*4"),
+        ("24,5oo", "24,500"),
+        ("H2O", "H2O"),
+    ],
+)
+def test_ornaments_part_words_and_an_o_among_digits_is_a_zero(read, words):
+    alphabet = ["", *sorted(set(read)), " "]
+    steps = [index for letter in read for index in (alphabet.index(letter), 0)]
+    assert [word.text for word in reader.decode(np.eye(len(alphabet))[steps], alphabet, len(steps))] == words.split()
 
 
 def test_both_runtimes_give_the_same_words(engine, monkeypatch):
