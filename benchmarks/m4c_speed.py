@@ -33,7 +33,7 @@ from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
 from m4c.model.scoring.answerer import Answerer
 from m4c.model.training.fit import Run
-from m4c.model.training.kernel_caches import bound_kernel_caches
+from m4c.model.training.memory import bound_kernel_caches
 from m4c.model.training.optimiser import Optimiser
 from m4c.model.training.precision import autocast
 from m4c.model.training.processes import join
@@ -42,7 +42,7 @@ from m4c.pipeline.base.settings import load_settings
 
 ROUNDS = 3
 GPU_REPEATS = 100  # far more batches than the loader can have read ahead
-FASTEST = ["train.execution=auto", "train.resident=auto"]  # on a CPU they change nothing
+FASTEST = ["train.execution=auto", "train.resident=auto", "evaluate.execution=auto"]  # a CPU stays plain
 Work = Callable[[], object]
 
 

@@ -24,7 +24,8 @@ class Linear(nn.Linear):
 
     def freeze(self, dtype: torch.dtype) -> None:
         """Cast and lay out the weight once, for answering. A row's result then does not depend on the other rows."""
-        self.requires_grad_(False).to(dtype)
+        for name, parameter in list(self.named_parameters()):  # new ones, since another network may share these
+            setattr(self, name, nn.Parameter(parameter.detach().to(dtype), requires_grad=False))
         if not (PRIVATE_OPERATORS and self.weight.is_cpu):
             return
         if dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported():

@@ -19,6 +19,7 @@ from m4c.model.data.loader import Updates
 from m4c.model.networks.network import Network
 from m4c.model.networks.replay import Execution, choose_execution
 from m4c.model.saved.folder import write_tensors
+from m4c.model.training.memory import release_freed_memory
 from m4c.model.training.meter import Meter
 from m4c.model.training.micro_batches import with_micro_batch
 from m4c.model.training.optimiser import Optimiser, rate
@@ -113,12 +114,14 @@ class Run:
                 self._save()
                 saved_at = time.monotonic()
         meter.close()
-        self.network.load_state_dict(self.best)
+        self.network.load_state_dict(self.best, strict=False)  # frozen weights have not changed
         return progress
 
     def _validate(self, validate: Callable[[Network], dict[str, Any]]) -> dict[str, float]:
         progress = self.progress
+        release_freed_memory()
         scores = validate(self.judged.eval())
+        release_freed_memory()
         self.network.train()
         since = progress.step - (progress.history[-1]["step"] if progress.history else 0)
         row = {"step": progress.step, "loss": progress.loss_sum / since}
@@ -126,10 +129,16 @@ class Run:
         progress.history.append(row)
         progress.loss_sum = 0.0
         if progress.best is row:
-            self.best = {name: tensor.to("cpu", copy=True) for name, tensor in self.judged.state_dict().items()}
+            self._keep_as_best()
         if self.processes.first:
             say(f"Update {progress.step} of {self.total}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.4f}")
         return row
+
+    def _keep_as_best(self) -> None:
+        frozen = {name for name, parameter in self.judged.named_parameters() if not parameter.requires_grad}
+        for name, tensor in self.judged.state_dict().items():  # one at a time, so that there are never two copies
+            if name not in frozen:
+                self.best[name] = tensor.to("cpu", copy=True)
 
     def _stalled(self) -> bool:
         scores = [row["accuracy"] for row in self.progress.history]

@@ -17,9 +17,9 @@ from m4c.model.saved.folder import SavedModel, check_features, check_free, check
 from m4c.model.scoring.thresholds import describe_thresholds
 from m4c.model.training.curves import Log, curve_logger
 from m4c.model.training.fine_tuning import starting_model
-from m4c.model.training.kernel_caches import bound_kernel_caches
 from m4c.model.training.key import training_key
 from m4c.model.training.learn import learn
+from m4c.model.training.memory import bound_kernel_caches
 from m4c.model.training.processes import Processes, join
 from m4c.pipeline.base.cache import locked_entry
 from m4c.pipeline.base.errors import UserError, next_step, say

@@ -185,7 +185,8 @@ class M4C(FixedShapeNetwork):
 
     def for_answering(self, dtype: torch.dtype) -> Self:
         """A copy whose large matrices are already in `dtype`: casting them for each batch would take longer than it."""
-        network = copy.deepcopy(self, {id(part): part for part in (self.batcher, self.assets, self.text)})
+        shared = (self.batcher, self.assets, *self.parameters())
+        network = copy.deepcopy(self, {id(part): part for part in shared})
         for module in network.modules():
             if isinstance(module, Linear):
                 module.freeze(dtype)

@@ -91,5 +91,6 @@ def test_training_learns_repeats_and_answers_on_a_cpu(tmp_path, monkeypatch, run
     evaluate = ["evaluate", "--model", folder, "--features", data[0], "--questions", data[1]]
     on_cpu = run(*evaluate, "--set", "run.device=cpu")["accuracy"]
     assert on_cpu > 0.8
-    assert run(*evaluate, "--set", "evaluate.batch_size=3")["accuracy"] == pytest.approx(on_cpu, abs=0.02)
+    evaluate += ["--set", "evaluate.batch_size=3", "--set", f"evaluate.execution={execution}"]
+    assert run(*evaluate)["accuracy"] == pytest.approx(on_cpu, abs=0.02)
     assert weights[0] == weights[1]

@@ -8,7 +8,7 @@ from tests.conftest import ROOT
 PROGRAM = """
 import psutil, torch
 from m4c.model.networks.kernels import Linear
-from m4c.model.training.kernel_caches import bound_kernel_caches
+from m4c.model.training.memory import bound_kernel_caches
 
 bound_kernel_caches()
 layer, sizes = Linear(128, 128), []
