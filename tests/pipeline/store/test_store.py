@@ -82,7 +82,7 @@ def test_a_store_of_format_1_still_opens(run):
     assert run("inspect", VERSION_1, "--verify")["images"] == 2
     row = run("export", VERSION_1)[1]
     assert (row["tokens"], row["boxes"][0], row["width"]) == (["café1"] * 2, [0, 25, 100, 100], 200)
-    assert row["objects"] == [{"label": "sign", "score": 0.5, "box": [100, 50, 200, 100]}]
+    assert row["objects"] == [{"label": "sign", "score": 0.5, "box": [100, 50, 200, 100], "page": 1}]
 
 
 def test_reads_only_what_is_asked_and_fingerprints_by_stage():
