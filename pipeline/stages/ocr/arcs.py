@@ -45,7 +45,7 @@ def guess_arc(seed: Patch, others: list[Patch]) -> tuple[BentStrip, list[Patch]]
         return None
     rim, thickness = _outer_rim(points[np.isin(owners, members)], centre, unit)
     arc = arc_through(rim, HIGHER * thickness)
-    return arc and (arc, [group[i] for i in members])
+    return (arc, [group[i] for i in members]) if arc else None
 
 
 def arc_through(points: np.ndarray, height: float) -> BentStrip | None:

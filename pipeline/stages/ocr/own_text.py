@@ -31,7 +31,7 @@ def read_pdf_page(engine: OcrEngine, image: Image.Image, own: list[PdfWord]) -> 
         return arrange(lines, image.size)
     rest = image.copy()
     for left, top, right, bottom in boxes.tolist():
-        rest.paste(image.getpixel((left, top)), (left, top, right, bottom))
+        rest.paste(image.getpixel((left, top)) or 0, (left, top, right, bottom))
     found = engine.read(rest.crop(window))
     if found.boxes is None:
         return engine.read(image)

@@ -22,7 +22,7 @@ def find_stacks(readings: Sequence[Reading]) -> Iterator[Strip]:
     )
     wordy = ~narrow & np.array([reading.letters > 1 for reading in readings], bool)
     columns: list[list[int]] = []
-    for i in sorted(np.flatnonzero(narrow), key=lambda i: top[i]):
+    for i in sorted(np.flatnonzero(narrow).tolist(), key=lambda i: top[i]):
         for column in columns:
             unit = max(width[i], width[column].max())
             in_line = abs(left[i] + right[i] - left[column[-1]] - right[column[-1]]) < 0.8 * unit
