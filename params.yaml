@@ -191,8 +191,8 @@ train:
   steps: 0
   # Questions in an update, over all processes.
   batch_size: 32
-  # The most questions on one device at a time. Lower it to save memory: the gradient stays the same. Networks with
-  # batch norm, such as RAMEN and RN, always get whole batches.
+  # The most questions on one device at a time. Lower it to save memory: the gradient stays the same. On a CPU, M4C
+  # lowers it by itself for long inputs. Networks with batch norm, such as RAMEN, get whole batches.
   micro_batch: 128
   # The optimiser.
   optimiser: "adamw"
@@ -220,13 +220,13 @@ train:
   patience: 0
   # Without validation questions, this share of the training images validates.
   val_share: 0.1
-  # auto is bf16 where the hardware has it, fp16 with loss scaling for M4C on a T4 or V100, and else fp32.
+  # auto is bf16 where the hardware has it, else fp32. fp16, with loss scaling, is for cards such as the T4.
   precision: "auto"
   # For M4C on a GPU: graphs replays each update as a CUDA graph, and compiled also fuses its operations, which takes
   # a minute at the start. auto chooses by the length of the run.
-  execution: "auto"
+  execution: "plain"
   # For M4C: keep the features on the GPU. auto does if they take under half of its free memory.
-  resident: "auto"
+  resident: false
   # How often the state is saved for resuming.
   checkpoint_seconds: 120
 
@@ -235,10 +235,12 @@ evaluate:
   # auto is the model's own metric if it has one. Else public data sets, and questions with ten answers, are scored as
   # on the leaderboards, and your own by a match that keeps signs and the separators in numbers.
   metric: "auto"
-  # Questions answered at a time.
+  # The most questions answered at a time.
   batch_size: 64
   # auto is bf16 where the hardware has it, else fp32.
   precision: "auto"
+  # For M4C on a GPU: as `train.execution`, for the decoding of many questions.
+  execution: "plain"
 
 # The `train-detector` command.
 train_detector:

@@ -29,6 +29,8 @@ BENCHMARKS = {
     "ocr": "ocr:against_easyocr",
     "ocr-rapid": "ocr:against_rapidocr",
     "ocr-quality": "ocr:quality",
+    "ocr-engines": "ocr:both_engines",
+    "pdf": "reading:long_pdf",
     "regions": "regions:run",
     "extract": "extract:run",
     "scale": "scale:run",

@@ -3,7 +3,9 @@ data:
   name: demo
 model:
   max_objects: 4
+  max_ocr: 50
   m4c:
+    steps: 12
     joint_layers: 2
     pretrained_rate: 1.0
 train:

@@ -13,6 +13,7 @@ model:
     pretrained_rate: 0.1
     train_word_table: true
     standardise: false
+    steps: 12
     word_pieces: 0
     corrections: false
     follow_order: false

@@ -7,7 +7,9 @@ regions:
 words:
   vectors: none
 model:
+  max_ocr: 50
   m4c:
+    steps: 12
     encoder: google-bert/bert-base-uncased
     joint_layers: 12
     pretrained_rate: 0.14
