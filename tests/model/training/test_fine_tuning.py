@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -39,5 +40,5 @@ def test_what_init_wrote_is_no_choice_and_an_edit_is(preset, capsys):
     assert start(source="first").network.settings == SavedModel.load("first").network.settings
     assert "first keeps its own model.max_objects=9" in capsys.readouterr().err
     assert start("model.max_objects=36", source="first").network.settings.max_objects == 36
-    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("max_ocr: 50", "max_ocr: 70"))
+    Path("params.yaml").write_text(re.sub(r"max_ocr: \d+", "max_ocr: 70", Path("params.yaml").read_text()))
     assert start(source="first").network.settings.max_ocr == 70
