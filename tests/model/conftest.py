@@ -45,9 +45,7 @@ def project(tmp_path_factory, run):
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not on the PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    api.expect.set_options(timeout=60_000)
-    with api.sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
 
 

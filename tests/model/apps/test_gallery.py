@@ -1,13 +1,15 @@
 """The report's gallery, in a browser."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from m4c.pipeline.store.reader import Store
+from tests.extraction import QUICK, sign
 from tests.markup import FILE_NAME, MARKUP
-from tests.model.apps.pages import PAGE, PHONE, is_inside, scrolls_sideways
-from tests.model.tiny import tiny_data
+from tests.model.apps.pages import PAGE, PHONE, is_inside, scrolls_sideways, write_lines
+from tests.model.tiny import QUESTIONS, tiny_data
 
 pytestmark = pytest.mark.browser
 
@@ -108,6 +110,31 @@ def test_on_a_phone_the_filters_scroll_away_and_a_picture_really_grows(tab, card
     tab.click("article.right .picture")
     assert tab.locator("dialog .sheet").bounding_box()["width"] > 2 * small
     assert is_inside(tab.get_by_role("button", name="Close"), PHONE)
+
+
+def test_a_document_shows_the_page_that_was_answered_from(run, project, tab):
+    Path("photos").mkdir()
+    sign("").save("photos/scan.tif", save_all=True, append_images=[sign("STOP")])
+    vectors = f"words.file={project.store.parent / 'vectors.bin'}"
+    run("extract", "--images", "photos", "--workers", 1, *QUICK, "--set", vectors)
+    questions = write_lines([{"image": "scan.tif", "question": QUESTIONS[1], "answer": "stop"}])
+    run(
+        "report",
+        "--model",
+        project.model,
+        "--features",
+        "runs/features",
+        "--questions",
+        questions,
+        "--images",
+        "photos",
+    )
+    tab.goto(PAGE.absolute().as_uri())
+    assert "page 2" in tab.inner_text(".origin") and tab.inner_text(".page-number") == "page 2 of 2"
+    tab.click(".picture")
+    assert tab.locator("dialog img").count() == tab.locator("dialog .mark").count() == 1
+    tab.get_by_label("Previous page").click()
+    assert tab.locator("dialog .mark").count() == 0 and tab.inner_text(".all-words") == "— page 2 —\nSTOP"
 
 
 def test_a_store_shows_its_words_and_objects_a_few_cards_at_a_time(run, tab):
