@@ -9,13 +9,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
 from m4c.model.networks.vlm.candidates import gather
-from m4c.model.networks.vlm.choice import Weights, choose
+from m4c.model.networks.vlm.choice import SHARPNESS, Weights, choose
 from m4c.model.networks.vlm.clues import Clues, clues_for
 from m4c.model.networks.vlm.passages import Passage
 from m4c.model.scoring.metrics import accuracy, anls, is_unanswerable
 
 SHRINK = 1.0  # how strongly the weights are held to the decoder's own choice, or to zero
-SHARPNESS = 4  # a candidate counts as a right choice by its ANLS to this power
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,15 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
 
 from m4c.model.networks.vlm.candidates import gather
 from m4c.model.networks.vlm.clues import Clues, clues_for, doubts
-from m4c.model.networks.vlm.passages import Passage
+from m4c.model.networks.vlm.passages import Passage, squeezed
 
 WEIGHTS = Path(__file__).with_name("weights.json")
+SHARPNESS = 4  # a nearly right answer counts by its likeness to this power
 
 Weights = dict[str, Clues]  # for `choice`, `right` and `absent`
 
@@ -38,7 +41,11 @@ def choose(written: dict[str, float], question: str, passage: Passage, weights: 
         return Choice("", 0.0, 1.0, {})
     clues = [clues_for(candidate, candidates, question, passage) for candidate in candidates]
     scores = np.array([_weigh(each, weights["choice"]) for each in clues])
-    best, share = int(scores.argmax()), float(1 / np.exp(scores - scores.max()).sum())
+    shares = np.exp(scores - np.logaddexp.reduce(scores))
+    texts = [squeezed(candidate.text) for candidate in candidates]
+    alike = process.cdist(texts, texts, scorer=Levenshtein.normalized_similarity, score_cutoff=0.5)
+    best = int((alike**SHARPNESS @ shares).argmax())  # near twins would otherwise split their vote
+    share = float(shares[best])
     found = doubts(candidates[best].text, clues[best], share, candidates, question, passage)
     absent, right_if_present = (float(1 / (1 + np.exp(-_weigh(found, weights[name])))) for name in ("absent", "right"))
     return Choice(candidates[best].text, (1 - absent) * right_if_present, absent, found)

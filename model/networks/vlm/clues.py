@@ -4,10 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from rapidfuzz.distance import Levenshtein
-
 from m4c.model.networks.vlm.candidates import FAINT, Candidate
-from m4c.model.networks.vlm.passages import Passage, squeezed, subject_of, terms_of
+from m4c.model.networks.vlm.passages import Passage, subject_of, terms_of
+from m4c.pipeline.stages.tiles.layout import FEW_WORDS
 
 Clues = dict[str, float]
 
@@ -22,15 +21,16 @@ KINDS = {
 
 def clues_for(candidate: Candidate, rivals: Sequence[Candidate], question: str, passage: Passage) -> Clues:
     text, terms = candidate.text, terms_of(candidate.text)
-    own, wordy = squeezed(text), _is_wordy(text)
-    alike = [(Levenshtein.normalized_similarity(own, squeezed(rival.text)), rival.chance) for rival in rivals]
+    wordy = _is_wordy(text)
     parts = [rival for rival in rivals if _holds(candidate, rival)]
     held = sum(part.chance for part in parts)
     unwritten = -math.log(0.1 + 0.9 * candidate.chance / (held or 1))
     guessed = {term for part in parts if part.chance > FAINT for term in terms_of(part.text)}
     return {
         "chance of its parts": _log(held),
-        "chance of its like": _log(sum(chance * likeness for likeness, chance in alike if likeness >= 0.5)),
+        "length, for words": math.log(len(text.split())) * wordy,
+        "own chance, among few words": _log(candidate.chance) * (len(passage.words) <= FEW_WORDS),
+        "joins guesses": math.log(max(1, sum(part.chance > FAINT and _is_outermost(part, parts) for part in parts))),
         "unwritten words": unwritten * wordy,
         "unwritten number": unwritten * (not wordy),
         "adds numbers": any(term.isdigit() for term in terms if term not in guessed) * bool(guessed),
@@ -58,6 +58,7 @@ def _place_clues(candidate: Candidate, parts: Sequence[Candidate], question: str
         "cuts a list": text[:start].rstrip().endswith((",", "&")) + text[end - 1 : end + 1].count(","),
         "crosses a gap": any(start < gap < end for gap in passage.gaps),
         "line breaks": len(re.findall(r"[^,&]\n", text[start:end])),
+        "completes a list": bool(re.search(r"[,&]\s", added)),
         "adds lines": len(re.findall(r"[^,&]\n", added)),
         "has another label": bool(re.search(r"[^\W\d]{3}", text[text.rfind("\n", 0, start) + 1 : start])) and not fit,
     }
@@ -80,6 +81,10 @@ def doubts(
         * (not _is_wordy(answer) and sum(map(str.isdigit, answer)) < 6),
         **{name: chosen[name] for name in TELLING},
     }
+
+
+def _is_outermost(part: Candidate, parts: Sequence[Candidate]) -> bool:
+    return not any(other.chance > FAINT and _holds(other, part) and not _holds(part, other) for other in parts)
 
 
 def _is_wordy(text: str) -> bool:
