@@ -27,13 +27,10 @@ class Look:
         return np.argwhere(traces[::2, ::2])[:, ::-1] * 2 / self.scale
 
 
-def first_and_closest_scale(pixels: np.ndarray, side: int) -> tuple[float, float]:
-    """A small photo is enlarged for its small print. Time goes with the area, so the smallest wait for a lead."""
+def first_scale(pixels: np.ndarray, side: int) -> float:
+    """Enlarging a small photo finds more of its small print, but the time goes with the area."""
     height, width = pixels.shape[:2]
-    fitted = min(side / max(width, height), float(np.clip(0.75 * side / math.sqrt(width * height), 1, 1.5)))
-    if fitted > 1.25:
-        return 1, fitted
-    return fitted, 1 if fitted < 0.67 else fitted
+    return min(side / max(width, height), float(np.clip(0.75 * side / math.sqrt(width * height), 1, 1.5)))
 
 
 def look(detector: Network, pixels: np.ndarray, scale: float) -> Look:

@@ -17,7 +17,8 @@ from m4c.pipeline.stages.ocr.settings import OcrSettings
 from m4c.pipeline.stages.ocr.stacks import find_stacks, read_stack
 from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, cut_at_gaps
 
-SMALL, LARGE = 16, 40  # heights, in the detector's pixels, between which it outlines text best
+SMALL, LARGE = 16, 56  # heights, in the detector's pixels, between which it outlines text best
+CLOSE_ENOUGH = 0.67  # a scale from which a look at full size gains little
 DOUBTFUL = 0.9
 MOST_ARCS = MOST_STACKS = 4  # a look
 
@@ -29,18 +30,16 @@ class Search:
 
     def __init__(self, detector: Network, reader: Reader, settings: OcrSettings, pixels: np.ndarray) -> None:
         self._pixels, self._detector, self._reader, self._settings = pixels, detector, reader, settings
-        self._first, self._closest = looks.first_and_closest_scale(pixels, settings.side)
         self._found = Findings()
 
     def run(self) -> tuple[list[Reading], int]:
         """What was read, and how many lines could not be."""
-        first = looks.look(self._detector, self._pixels, self._first)
-        tried = self._read(self._large_enough(first))
+        first = looks.look(self._detector, self._pixels, looks.first_scale(self._pixels, self._settings.side))
+        tried = self._read(_large_enough(first))
         closer = self._look_closer(first)
         self._read_stacks(tried)
-        left = self._follow_arcs(tried, self._first)
-        if self._first < 1:
-            self._follow_arcs(closer, self._closest)
+        left = self._follow_arcs(tried, first.scale)
+        self._follow_arcs(closer, 1)
         self._look_from_afar(first, left)
         unread = count_unread([reading for patch, reading in tried + closer if patch.solid], self._found)
         return [piece for reading in self._found.readings for piece in cut_at_gaps(reading)], unread
@@ -52,29 +51,25 @@ class Search:
 
     def _look_from_afar(self, first: Look, left: list[Patch]) -> None:
         """Very large text is marked letter by letter, or only faintly."""
-        large = [patch for patch in left if HIGHER * patch.thickness * first.scale > LARGE]
+        large = [patch.shape for patch in left if HIGHER * patch.thickness * first.scale > LARGE]
+        unexplained = np.array([shape.box() for shape in large if not self._found.explains(shape)]).reshape(-1, 4)
         faint = not self._found.readings and np.count_nonzero(first.heat > 10) > LARGE**2 / 4
-        if faint or not all(self._found.explains(patch.shape) for patch in large):
+        if faint or len(unexplained):
             far = looks.look(self._detector, self._pixels, first.scale / 2)
-            seen_well = [patch for patch in far.patches if HIGHER * patch.thickness * far.scale > 0.75 * SMALL]
-            self._follow_arcs(self._read(seen_well, guessed=True), far.scale)
+            wanted = [patch for patch in far.patches if faint or _meets(patch.strip.box(), unexplained)]
+            self._follow_arcs(self._read(wanted, guessed=True), far.scale)
 
     def _look_closer(self, first: Look) -> Tried:
         taken, tried = [first], []
         if first.scale < 0.4:  # so far away, small print leaves no trace
             taken.append(looks.look_at_detail(self._detector, self._pixels, 0.5, self._found.settled()))
-            tried += self._read(self._large_enough(taken[-1]))
-        if first.scale < self._closest and len(leads := taken[-1].leads(self._found.settled())):
-            tried += self._read(looks.look_at_leads(self._detector, self._pixels, self._closest, leads).patches)
+            tried += self._read(_large_enough(taken[-1]))
+        if first.scale < CLOSE_ENOUGH and len(leads := taken[-1].leads(self._found.settled())):
+            tried += self._read(looks.look_at_leads(self._detector, self._pixels, 1, leads).patches)
         for look in reversed(taken):
-            large = set(self._large_enough(look))
+            large = set(_large_enough(look))
             tried += self._read([patch for patch in look.patches if patch not in large])
         return tried
-
-    def _large_enough(self, look: Look) -> list[Patch]:
-        """The others wait for a closer look."""
-        least = SMALL / look.scale if look.scale < self._closest else 0
-        return [patch for patch in look.patches if min(patch.strip.height, patch.strip.length) >= least]
 
     def _read(self, patches: list[Patch], guessed: bool = False) -> Tried:
         patches = [patch for patch in patches if not self._found.explains(patch.shape)]
@@ -119,7 +114,7 @@ class Search:
 
     def _follow_arcs(self, tried: Tried, scale: float) -> list[Patch]:
         """Gives the patches that no arc explains."""
-        odd = {patch: read for patch, read in tried if patch.thickness * scale > 5 and _may_be_on_arc(patch, read)}
+        odd = {patch: read for patch, read in tried if patch.thickness * scale > 7 and _may_be_on_arc(patch, read)}
         left, arcs = dict(tried), 0
         for seed in sorted(odd, key=lambda patch: -patch.strip.length * patch.strip.height)[: 3 * MOST_ARCS]:
             if seed not in odd or arcs == MOST_ARCS or not (guess := guess_arc(seed, list(odd))):
@@ -151,6 +146,16 @@ class Search:
         readings = [self._reader(self._pixels, line) for line in new]
         self._keep([reading for reading in readings if reading.letters > 1], guessed=True)
         return readings, any(lines[line] for line in new)
+
+
+def _large_enough(look: Look) -> list[Patch]:
+    """The others wait for a closer look."""
+    least = SMALL / look.scale if look.scale < CLOSE_ENOUGH else 0
+    return [patch for patch in look.patches if min(patch.strip.height, patch.strip.length) >= least]
+
+
+def _meets(box: np.ndarray, boxes: np.ndarray) -> bool:
+    return bool(((box[:2] < boxes[:, 2:]) & (box[2:] > boxes[:, :2])).all(axis=1).any())
 
 
 def _may_be_on_arc(patch: Patch, reading: Reading) -> bool:

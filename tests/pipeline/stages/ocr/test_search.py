@@ -40,7 +40,7 @@ def test_reported_cases(engine, file):
 
 def test_a_small_photo_of_a_sign_is_looked_at_once(engine, pixels_seen):
     assert engine.read(lettered(["BUS STOP"], (640, 480))[0]).tokens == ["BUS", "STOP"]
-    assert pixels_seen == [640 * 480]
+    assert len(pixels_seen) == 1 and pixels_seen[0] < 1024**2
 
 
 def test_small_print_is_read_once_across_tiles_and_blank_paper_is_not_searched(engine, pixels_seen):
