@@ -59,7 +59,14 @@ def _images(options: Options) -> list[tuple[Path, list[str]]]:
 
 def _from_the_shell(options: Options, path: Path, questions: list[str]) -> Result:
     """The whole command, with the model converted: about a new image, and then about that image again."""
-    command = [sys.executable, ROOT / "cli.py", "ask", path, questions[0], "--set", f"run.device={options.device}"]
+    command = [
+        sys.executable,
+        str(ROOT / "cli.py"),
+        "ask",
+        str(path),
+        questions[0],
+        f"--set=run.device={options.device}",
+    ]
     result: Result = {"shell_peak_mb": 0}
     for name in ("shell_new_image_seconds", "shell_known_image_seconds"):
         start, process = time.perf_counter(), psutil.Popen(command, cwd=options.scratch, stdout=subprocess.DEVNULL)

@@ -111,7 +111,7 @@ class Ready(Network):
         key = tuple(ids), tokens.tobytes()
         if key not in kept and len(kept) == KEPT:
             del kept[next(iter(kept))]
-        kept[key] = kept.pop(key, None) or self.decoder.read(ids, torch.from_numpy(tokens))
+        kept[key] = kept.pop(key) if key in kept else self.decoder.read(ids, torch.from_numpy(tokens))
         return kept[key]
 
     @cached_property
