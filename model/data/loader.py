@@ -1,9 +1,10 @@
 """Reads batches from stores and brings them to the device."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,10 @@ READ_AHEAD = 2  # lists of batches, for each worker
 SHARED_MEMORY = Path("/dev/shm")
 
 
+def _no_load(batch: Any) -> float:
+    return 0
+
+
 @dataclass(frozen=True)
 class Updates:
     """Which questions this process has in each update. Only the seed and the step decide, so a run can resume."""
@@ -35,6 +40,7 @@ class Updates:
     batcher: Batcher
     settings: TrainSettings
     processes: Processes
+    load: Callable[[Any], float] = field(default=_no_load)  # a batch's share of the memory; one over 1 is split
 
     @property
     def batch_size(self) -> int:
@@ -52,8 +58,14 @@ class Updates:
         return np.random.default_rng([self.settings.seed, step])
 
     def __call__(self, step: int) -> list[Any]:
-        parts = ([self.items[index] for index in part] for part in self.micro_batches(step))
-        return [self.batcher(read_examples(items, self.stages), self.rng(step)) for items in parts]
+        return [batch for indices in self.micro_batches(step) for batch in self._batches(indices, step)]
+
+    def _batches(self, indices: list[int], step: int) -> list[Any]:
+        batch = self.batcher(read_examples([self.items[index] for index in indices], self.stages), self.rng(step))
+        parts = min(len(indices), math.ceil(self.load(batch)))
+        if parts <= 1:
+            return [batch]
+        return [batch for part in range(parts) for batch in self._batches(indices[part::parts], step)]
 
 
 @lru_cache(maxsize=2)

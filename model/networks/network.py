@@ -131,6 +131,10 @@ class Network(nn.Module, ABC):
         """How many questions it should answer at a time, at most, if the settings allow more."""
         return math.inf
 
+    def portions(self, examples: Sequence[Example], device: torch.device) -> list[Sequence[Example]]:
+        """The examples in order, cut into batches that are small enough to answer at a time."""
+        return [examples]
+
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""
         return 1.0

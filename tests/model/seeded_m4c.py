@@ -47,7 +47,7 @@ def started(params, examples, kind=M4C):
 def recipe_params(folder, recipe, *changes):
     preset, sizes = RECIPES[recipe]
     encoder = f"model.m4c.encoder={tiny_encoder(folder / 'encoder')}"
-    return load_settings(Params, preset, [encoder, *sizes, "train.precision=fp32", *changes])[0]
+    return load_settings(Params, preset, [encoder, *sizes, "model.m4c.steps=12", "train.precision=fp32", *changes])[0]
 
 
 def scores_of(network, batch):

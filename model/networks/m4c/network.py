@@ -26,12 +26,12 @@ from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start.assets import make_assets, widen_assets
 from m4c.model.networks.m4c.start.weights import load_starting_weights
 from m4c.model.networks.m4c.transformer import Cache, Transformer
-from m4c.model.networks.network import Assets, Corpus, Network, Prediction
+from m4c.model.networks.network import Assets, Corpus, Example, Network, Prediction
 from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Stage
 
-CPU_WORDS = 3200  # of all the images that are answered at a time
+CPU_NUMBERS = 80_000_000  # in the cache and one layer's attention, for all that a CPU answers at a time
 CORRECTION_PENALTY = 2.0  # taken from a correction's score when answering, since an unusual name must survive
 
 
@@ -179,9 +179,16 @@ class M4C(FixedShapeNetwork):
         found = zip(batch.candidates, choices.tolist(), chances.prod(dim=1).tolist(), strict=False)  # padding follows
         return [spell(own, chance, self.assets.vocabulary, words, self.recipe.trim) for words, own, chance in found]
 
-    def most_answered(self, device: torch.device) -> float:
-        """Attention's memory grows with the square of the words, and a CPU gains nothing from larger batches."""
-        return max(1, CPU_WORDS // self.settings.max_ocr) if device.type == "cpu" else super().most_answered(device)
+    def portions(self, examples: Sequence[Example], device: torch.device) -> list[Sequence[Example]]:
+        """A CPU gains nothing from large batches of long inputs, whose keys and attention would take gigabytes."""
+        settings, words = self.settings, max(len(self.words_given(example)) for example in examples)
+        objects = 0 if self.objects is None else settings.max_objects
+        tokens = settings.max_question + objects + words * (2 if settings.m4c.word_pieces else 1) + self.recipe.steps
+        numbers = tokens * (2 * self.width * len(self.joint.layers) + tokens * self.joint.layers[0].heads)
+        if device.type != "cpu" or len(examples) == 1 or len(examples) * numbers <= CPU_NUMBERS:
+            return [examples]
+        half = len(examples) // 2
+        return self.portions(examples[:half], device) + self.portions(examples[half:], device)
 
     def for_answering(self, dtype: torch.dtype) -> Self:
         """A copy whose large matrices are already in `dtype`: casting them for each batch would take longer than it."""

@@ -52,7 +52,7 @@ class M4CSettings(Section):
     """Also offer corrections for imported words that have no confidences. Some rightly read names are then changed."""
     decoder: bool = True
     """Write the answer word by word; false chooses one whole answer or one word, in one step."""
-    steps: int = Field(default=12, ge=1)
+    steps: int = Field(default=32, ge=1)
     """The most words in an answer."""
     vocabulary: bool = True
     """Answers may use the fixed vocabulary."""

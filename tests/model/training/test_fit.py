@@ -83,7 +83,8 @@ def test_a_cpu_splits_batches_whose_activations_would_be_too_large(tmp_path, mon
         trial.network(batch)
     assert 0.3 < 4 * trial.network.kept_numbers(batch) / sum(kept.values()) < 1.5
     monkeypatch.setattr(micro_batches, "CPU_BYTES", trial.network.kept_numbers(batch))  # a quarter, in float32
-    assert len(next(new_run(trial, tmp_path).feed(range(1)))) in (4, 5)
+    parts = next(new_run(trial, tmp_path).feed(range(1)))
+    assert len(parts) >= 4 and sum(part.count for part in parts) == batch.count
 
 
 def test_float16_skips_updates_that_overflow_and_saves_its_scale(tmp_path):
