@@ -192,7 +192,7 @@ def test_a_cpu_answers_wordy_images_a_few_at_a_time(tmp_path, monkeypatch):
     examples = some_examples(9)  # with 0, 3, ... 24 words
     network = new_network(tmp_path, examples, "steps=4")
     assert network.portions(examples, CPU.device) == [examples]
-    monkeypatch.setattr("m4c.model.networks.m4c.network.CPU_NUMBERS", 100_000)
+    monkeypatch.setattr("m4c.model.networks.m4c.network.CPU_NUMBERS", 120_000)
     portions = network.portions(examples, CPU.device)
     assert [example.question.id for portion in portions for example in portion] == list(range(9))
-    assert len(portions[0]) > len(portions[-1]) == 1
+    assert list(map(len, portions)) == [4, 2, 1, 2]
