@@ -32,13 +32,13 @@ def read_document(engine: OcrEngine, document: Document, settings: OcrSettings) 
 
 
 def _bind(pages: list[Ocr]) -> Ocr:
-    first_lines = np.cumsum([0, *(page.lines.max(initial=-1) + 1 for page in pages[:-1])])
+    first_lines = np.cumsum([0, *(page.lines.max(initial=-1) + 1 for page in pages[:-1])], dtype=np.int32)
     boxes = [page.boxes for page in pages if page.boxes is not None]
     return Ocr(
         tokens=[token for page in pages for token in page.tokens],
         boxes=np.concatenate(boxes) if len(boxes) == len(pages) else None,
         confidences=np.concatenate([page.confidences for page in pages]),
-        lines=np.concatenate([page.lines + first for page, first in zip(pages, first_lines, strict=True)], dtype="i4"),
+        lines=np.concatenate([page.lines + first for page, first in zip(pages, first_lines, strict=True)]),
         size=pages[0].size,
         pages=np.repeat(np.arange(1, len(pages) + 1, dtype=np.int32), [len(page.tokens) for page in pages]),
         page_sizes=np.array([page.size for page in pages], np.int32),

@@ -16,7 +16,7 @@ from m4c.pipeline.base.files import writing
 from m4c.pipeline.stages.ocr import OcrEngine
 from m4c.pipeline.stages.ocr.layout import arrange
 from m4c.pipeline.stages.ocr.settings import OcrSettings
-from m4c.pipeline.stages.ocr.strips import Strip, Word
+from m4c.pipeline.stages.ocr.strips import Strip, StripWord
 from m4c.pipeline.stages.quiet import environment, no_warnings
 from m4c.pipeline.store.records import Ocr
 
@@ -73,12 +73,12 @@ class Engine(OcrEngine):
         return [result[1:] for result in self._reader.recognize(grey, [], [corners], reformat=False)]
 
 
-def _words(text: str, confidence: float, least: float) -> list[Word]:
+def _words(text: str, confidence: float, least: float) -> list[StripWord]:
     """A box that holds several words is shared out by their letters."""
     # EasyOCR gives the product of n characters' confidences to the power 2 / sqrt(n). Their mean is fair to long words.
     confidence **= 0.5 / max(1, len(text)) ** 0.5
     pieces = re.finditer(r"\S+", text) if confidence >= least else ()
-    return [Word(piece[0], confidence, piece.start() / len(text), piece.end() / len(text)) for piece in pieces]
+    return [StripWord(piece[0], confidence, piece.start() / len(text), piece.end() / len(text)) for piece in pieces]
 
 
 def _open_reader(settings: OcrSettings, device: str) -> Any:

@@ -7,14 +7,14 @@ import numpy as np
 from m4c.pipeline.stages.ocr.columns import split_columns
 from m4c.pipeline.stages.ocr.rows import row_links
 from m4c.pipeline.stages.ocr.spelling import join_letters, narrow
-from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, Word
+from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, StripWord
 from m4c.pipeline.store.records import Ocr
 
 MOST_AT_ONCE = 500  # pieces that are all compared with each other; a longer page is ordered in bands
 
 
 def arrange(
-    found: Sequence[tuple[Strip, Sequence[Word]]], size: tuple[int, int], pixels: np.ndarray | None = None
+    found: Sequence[tuple[Strip, Sequence[StripWord]]], size: tuple[int, int], pixels: np.ndarray | None = None
 ) -> Ocr:
     """The record of an image of `size`, from strips in any order. Its `pixels` tell separate signs from one page."""
     pieces = [join_letters(Reading(strip, [*map(narrow, words)])) for strip, words in found if words]

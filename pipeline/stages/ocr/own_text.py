@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from m4c.pipeline.stages.ocr import OcrEngine
 from m4c.pipeline.stages.ocr.layout import arrange
-from m4c.pipeline.stages.ocr.strips import Reading, Strip, Word
+from m4c.pipeline.stages.ocr.strips import Reading, Strip, StripWord
 from m4c.pipeline.stages.pdf import UNKNOWN, PdfWord
 from m4c.pipeline.store.records import Ocr
 
@@ -39,7 +39,7 @@ def read_pdf_page(engine: OcrEngine, image: Image.Image, own: list[PdfWord]) -> 
     for text, confidence, (start, end) in zip(found.tokens, found.confidences.tolist(), corners, strict=True):
         strip = Strip((start + end) / 2, *np.diag(np.maximum(end - start, 1)))
         if not 0 < confidence < 0.75:  # dots and curves read as something, but doubtfully
-            lines.append(Reading(strip, [Word(text, confidence, 0, 1)]))
+            lines.append(Reading(strip, [StripWord(text, confidence, 0, 1)]))
     return replace(arrange(lines, image.size), unread=found.unread)
 
 
@@ -80,7 +80,9 @@ def _lines(words: list[tuple[str, Strip]]) -> list[Reading]:
         start, length = spans.min(), np.ptp(spans)
         line = Strip(first.centre + direction * (start + length / 2), direction * length, first.down)
         shares = ((spans - start) / length).tolist()
-        lines.append(Reading(line, [Word(text, 1.0, *share) for (text, _), share in zip(run, shares, strict=True)]))
+        lines.append(
+            Reading(line, [StripWord(text, 1.0, *share) for (text, _), share in zip(run, shares, strict=True)])
+        )
     return lines
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from m4c.pipeline.stages.ocr.runtime import Network
-from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, Word
+from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Strip, StripWord
 
 HEIGHT, STEP = 48, 8  # the network takes strips this high, and names one character or none for every STEP pixels
 SURE = 0.95
@@ -67,7 +67,7 @@ def cut_out(pixels: np.ndarray, strip: Strip, size: tuple[int, int]) -> np.ndarr
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
-def decode(chances: np.ndarray, alphabet: list[str], length: int) -> list[Word]:
+def decode(chances: np.ndarray, alphabet: list[str], length: int) -> list[StripWord]:
     """The words in the reader's [steps, alphabet] output, whose first `length` steps cover the strip.
 
     Entry 0 of the alphabet is "nothing new here", and the last is the space.
@@ -77,18 +77,18 @@ def decode(chances: np.ndarray, alphabet: list[str], length: int) -> list[Word]:
     best[(best == 0) & (chances[:, -1] > 0.2)] = len(alphabet) - 1
     steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
     runs = [list(run) for space, run in groupby(steps, lambda step: alphabet[best[step]].isspace()) if not space]
-    words: list[Word] = []
+    words: list[StripWord] = []
     for i, run in enumerate(runs):
         # A word reaches half-way to its neighbour, but across a wide gap only as far as a wide letter would.
         start = max((runs[i - 1][-1] + run[0] + 1) / 2, run[0] - 2.5) if i else 0
         end = min((run[-1] + runs[i + 1][0] + 1) / 2, run[-1] + 3.5) if i + 1 < len(runs) else length
         start, end = min(start, length - 1), min(end, length)
         text = "".join(alphabet[index] for index in best[run])
-        words += _mended(Word(text, float(chances[run, best[run]].mean()), start / length, end / length))
+        words += _mended(StripWord(text, float(chances[run, best[run]].mean()), start / length, end / length))
     return words
 
 
-def _mended(word: Word) -> Iterator[Word]:
+def _mended(word: StripWord) -> Iterator[StripWord]:
     """Cut at ornaments, and with zeros where the letter O was read among digits."""
     for part in re.finditer(r"[^\0]+", ORNAMENTS.sub(lambda found: "\0" * len(found[0]), word.text)):
         start, end = (word.start + (word.end - word.start) * at / len(word.text) for at in part.span())
@@ -97,4 +97,4 @@ def _mended(word: Word) -> Iterator[Word]:
             "o" in text or sum(map(str.isdigit, text)) > 1
         ):
             text = text.replace("o", "0").replace("O", "0")
-        yield Word(text, word.confidence, start, end)
+        yield StripWord(text, word.confidence, start, end)

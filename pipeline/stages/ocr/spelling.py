@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, median
 
-from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, Word
+from m4c.pipeline.stages.ocr.strips import BentStrip, Reading, StripWord
 
 WIDE = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # the full-width twins of ASCII
 WIDE_LETTERS = {code: narrow for code, narrow in WIDE.items() if chr(narrow).isalnum()}
 
 
-def narrow(word: Word) -> Word:
+def narrow(word: StripWord) -> StripWord:
     """Chinese and Japanese keep their own punctuation."""
     return replace(word, text=word.text.translate(WIDE_LETTERS if re.search("[\u3040-\u9fff]", word.text) else WIDE))
 
@@ -34,11 +34,13 @@ def join_letters(piece: Reading) -> Reading:
     return Reading(strip, [_joined(run) for run in runs])
 
 
-def _joined(run: Sequence[Word]) -> Word:
-    return Word("".join(word.text for word in run), fmean(word.confidence for word in run), run[0].start, run[-1].end)
+def _joined(run: Sequence[StripWord]) -> StripWord:
+    return StripWord(
+        "".join(word.text for word in run), fmean(word.confidence for word in run), run[0].start, run[-1].end
+    )
 
 
-def _pitch(word: Word) -> float:
+def _pitch(word: StripWord) -> float:
     return (word.end - word.start) / len(word.text)
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from m4c.pipeline.stages.ocr.reader import Reader, cut_out
-from m4c.pipeline.stages.ocr.strips import Reading, Strip, Word
+from m4c.pipeline.stages.ocr.strips import Reading, Strip, StripWord
 
 WIDTH = 48  # of a stack when it is cut out
 
@@ -73,6 +73,6 @@ def read_stack(pixels: np.ndarray, stack: Strip, reader: Reader) -> Reading | No
     steps = np.diff(spans.mean(axis=1))
     cuts = [0, *np.flatnonzero(steps > 1.35 * np.median(steps)) + 1, len(text)]
     words = [
-        Word(text[a:b], read.confidence, spans[a, 0] / length, spans[b - 1, 1] / length) for a, b in pairwise(cuts)
+        StripWord(text[a:b], read.confidence, spans[a, 0] / length, spans[b - 1, 1] / length) for a, b in pairwise(cuts)
     ]
     return Reading(stack.turned(1), words)

@@ -83,7 +83,7 @@ class BentStrip(Strip):
 
 
 @dataclass(frozen=True)
-class Word:
+class StripWord:
     text: str
     confidence: float
     start: float  # as fractions of its strip's length
@@ -92,7 +92,7 @@ class Word:
 
 class Reading(NamedTuple):
     strip: Strip
-    words: Sequence[Word]
+    words: Sequence[StripWord]
 
     @property
     def text(self) -> str:

@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from m4c.pipeline.stages.ocr.layout import arrange
-from m4c.pipeline.stages.ocr.strips import Strip, Word
+from m4c.pipeline.stages.ocr.strips import Strip, StripWord
 from tests.lettering import lines_of
 
 
@@ -15,7 +15,7 @@ def piece(text, x, y, *, length=80, height=20, degrees=0):
     """One word centred at (x, y), on a page that is turned about the origin."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     turn = np.array([[cos, -sin], [sin, cos]])
-    return Strip(turn @ (x, y), turn @ (length, 0), turn @ (0, height)), [Word(text, 1, 0, 1)]
+    return Strip(turn @ (x, y), turn @ (length, 0), turn @ (0, height)), [StripWord(text, 1, 0, 1)]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -36,7 +36,7 @@ def test_each_sign_is_finished_before_the_next():
 
 def test_boxes_are_upright_fractions_within_the_image():
     strip, _ = piece("", 50, 20, length=120)
-    words = [Word("A", 0.9, 0, 0.25), Word("B", 0.8, 0.5, 1)]
+    words = [StripWord("A", 0.9, 0, 0.25), StripWord("B", 0.8, 0.5, 1)]
     found = arrange([(strip, words)], (100, 50))
     np.testing.assert_allclose(found.boxes, [[0, 0.2, 0.2, 0.6], [0.5, 0.2, 1, 0.6]], atol=1e-6)
     np.testing.assert_allclose(found.confidences, [0.9, 0.8])
@@ -48,13 +48,13 @@ def written(text, left, y, degrees=0):
     """A line of letters 10 wide that starts at `left`."""
     strip, _ = piece("", left + 5 * len(text), y, length=10 * len(text), degrees=degrees)
     return strip, [
-        Word(word[0], 1, word.start() / len(text), word.end() / len(text)) for word in re.finditer(r"\S+", text)
+        StripWord(word[0], 1, word.start() / len(text), word.end() / len(text)) for word in re.finditer(r"\S+", text)
     ]
 
 
 def one_by_one(line):
     strip, words = line
-    return [(strip.part(word.start, word.end), [Word(word.text, 1, 0, 1)]) for word in words]
+    return [(strip.part(word.start, word.end), [StripWord(word.text, 1, 0, 1)]) for word in words]
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
