@@ -31,8 +31,17 @@ class Data:
     counts: dict[str, int]  # of the rows that were left out, set aside as doubtful, and labelled by a model
 
 
-def read_data(features: Sequence[Path], train: Sequence[Path], val: Path | None, val_share: float) -> Data:
-    """Without `val`, a share of the first file's images validates, and no equal image trains, from any store."""
+def read_data(
+    features: Sequence[Path],
+    train: Sequence[Path],
+    val: Path | None,
+    val_share: float,
+    earlier: dict[str, Any] | None = None,
+) -> Data:
+    """Without `val`, a share of the first file's images validates, and no equal image trains, from any store.
+
+    `earlier` is the `source` of a model that is being fine-tuned.
+    """
     if len(features) not in (1, len(train)):
         raise UserError(f"There are {len(features)} stores for {len(train)} --train files. Give one, or one for each.")
     stores = [Store(path) for path in features]
@@ -58,6 +67,11 @@ def read_data(features: Sequence[Path], train: Sequence[Path], val: Path | None,
             say(f"{len(seen)} of the {len(theirs)} images in {val} are trained on too, so its scores may be too high.")
     else:
         held = held_out((content[first, question.image] for question in first_file), val_share)
+        contents = {question.image: content[first, question.image] for question in first_file}
+        before = _held_before(earlier or {}, contents)
+        if not before <= held and before != set(contents.values()):
+            say(f"The starting model's {len(before)} validation images validate again: it may have seen the others.")
+            held = before
         validation = [question for question in first_file if content[first, question.image] in held]
         first_file = [question for question in first_file if content[first, question.image] not in held]
         # Two imports of one photo differ in content, unless they came with the photo. There the row must tell.
@@ -122,6 +136,13 @@ def _read(path: Path, store: Store) -> list[Question]:
     if labels := describe_labels(questions):
         say(f"{path}: {labels}")
     return match_images(questions, store)
+
+
+def _held_before(source: dict[str, Any], contents: dict[str, str]) -> set[str]:
+    """The contents that `source` held out, if most are here. A few equal names would only be chance."""
+    names, marks = set(source.get("images", ())), set(source.get("contents", ()))
+    found = {content for image, content in contents.items() if image in names or _mark(content) in marks}
+    return found if 2 * len(found) > len(names | marks) else set()
 
 
 def _mark(content_id: str) -> str:

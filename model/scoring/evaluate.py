@@ -14,6 +14,7 @@ from m4c.model.networks.network import Prediction
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel, check_features
 from m4c.model.saved.load import load_model
+from m4c.model.saved.notes import public_name, text_settings
 from m4c.model.scoring.answerer import Answerer, answers_of
 from m4c.model.scoring.coverage import coverage
 from m4c.model.scoring.metrics import score
@@ -89,7 +90,9 @@ def evaluate(
         with output_file(predictions) as temporary:
             write_predictions(temporary, done.questions, answers, predictions.suffix or ".json")
         if metrics:  # with the settings that the model was made with, which params.yaml may no longer hold
-            about = {"name": result["model"]} | done.model.network.settings.in_use()
+            about = {"name": public_name("model", os.fspath(model))} | done.model.network.settings.in_use()
+            for _, section, key in text_settings(about):
+                section[key] = public_name(key, section[key])
             with output_file(metrics) as temporary:
                 temporary.write_text(json.dumps(result | {"model": about}, indent=2) + "\n")
         if rows:

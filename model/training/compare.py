@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from m4c.model.data.examples import match_images
-from m4c.model.data.training import read_data
+from m4c.model.data.training import validation_questions
 from m4c.model.networks import network_class
 from m4c.model.params import Params
 from m4c.model.saved.folder import check_features, check_stages
@@ -60,18 +60,17 @@ def compare(
     store, reads = Store(features[0]), [*features, *train, val, test]
     for entry in entries:
         _check(entry, store)
-    if test:
-        asked = match_images(read_questions(test), store)
-        if not any(question.answers for question in asked):
-            raise UserError(f"No question in {test} has an answer, so it cannot be scored. Leave --test out.")
-    else:
-        asked = read_data(features, train, val, params.train.val_share).validation
+    tested = match_images(read_questions(test), store) if test else []
+    if test and not any(question.answers for question in tested):
+        raise UserError(f"No question in {test} has an answer, so it cannot be scored. Leave --test out.")
 
     def run(entry: Entry, seed: int) -> dict[str, Any]:
         say(f"{entry.text}, seed {seed}:")
         own, folder = changed(entry.params, [f"train.seed={seed}"]), out / "models" / _folder_name(entry, seed)
         trained = train_model(own, features=features, train=train, val=val, out=folder, replace=True, given=entry.given)
-        scores = score_model(own, load_model(folder, own), store, asked).scores
+        saved = load_model(folder, own)
+        asked = tested or validation_questions(saved.training["validation"], store)
+        scores = score_model(own, saved, store, asked).scores
         return trained | {"seed": seed, "validation_accuracy": trained.get("accuracy")} | scores
 
     result = {"scored_on": str(test) if test else "the validation questions", "seeds": seeds}

@@ -58,7 +58,8 @@ def train(
         earlier = starting_model(params, given)
         if earlier:
             params = params.model_copy(update={"model": earlier.network.settings})
-        data = read_data(features, train, val, params.train.val_share)
+        held_before = earlier.training.get("validation") if earlier else None
+        data = read_data(features, train, val, params.train.val_share, held_before)
         if min(params.train.batch_size, len(data.items)) < processes.count:
             raise UserError(f"A batch has fewer questions than there are processes ({processes.count}). Start fewer.")
         recipes = feature_recipes(params, data.stores, earlier)

@@ -11,14 +11,13 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from m4c.model.networks.classifiers.answers import answer_vocabulary, count_answers
+from m4c.model.networks.classifiers.answers import answer_vocabulary, count_answers, form_for
 from m4c.model.networks.classifiers.batcher import ClassifierBatcher
 from m4c.model.networks.classifiers.layers import RegionInput
 from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import AnswerWord, Assets, Batch, Corpus, Network, Prediction
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import SPECIALS, word_table, word_tokenizer
-from m4c.model.scoring.normalise import normalise
 from m4c.pipeline.base.errors import say
 from m4c.pipeline.store.records import Stage
 
@@ -55,8 +54,8 @@ class Classifier(Network):
         network = cls(settings, Assets(vocabulary=vocabulary, tokenizer=tokenizer, sizes=cls.sizes(corpus)))
         network._start_words(corpus)
         # Each answer starts as likely as it is common. Otherwise the first epochs only learn that most are wrong.
-        counts = count_answers(corpus.vocabulary_questions)
-        shares = torch.tensor([counts[normalise(answer)] + 1 for answer in vocabulary]) / (counts.total() + 2)
+        counts, form_of = count_answers(corpus.vocabulary_questions), form_for(corpus.vocabulary_questions)
+        shares = torch.tensor([counts[form_of(answer)] + 1 for answer in vocabulary]) / (counts.total() + 2)
         bias = network.output.bias.detach()
         bias.fill_(-math.log(len(bias)))[: len(vocabulary)] = shares.logit()
         return network
@@ -73,7 +72,7 @@ class Classifier(Network):
         table[[tokenizer.token_to_id(word) for word in known]] = self.words.weight.detach()[list(known.values())]
         network.load_state_dict(self.state_dict() | {"words.weight": table})
 
-        counts, answers = count_answers(corpus.questions), set(map(normalise, self.assets.vocabulary))
+        counts, answers = count_answers(corpus.questions), set(map(form_for(corpus.questions), self.assets.vocabulary))
         if lacking := sum(count for form, count in counts.items() if form not in answers):
             say(f"Fine-tuning keeps the model's list of answers, which lacks those of {lacking} training questions.")
         return network

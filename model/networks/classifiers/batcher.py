@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from m4c.model.networks.classifiers.answers import answer_worth
+from m4c.model.networks.classifiers.answers import Form, answer_worth, form_for, own_form
 from m4c.model.networks.network import Assets, Batch, Example
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.scoring.normalise import normalise
@@ -24,7 +24,10 @@ class ClassifierBatcher:
     vote_shares: bool = False
 
     def __post_init__(self) -> None:
-        self.columns = {normalise(answer): column for column, answer in enumerate(self.assets.vocabulary)}
+        self.columns: dict[Form, dict[str, int]] = {
+            form_of: {form_of(answer): column for column, answer in enumerate(self.assets.vocabulary)}
+            for form_of in (normalise, own_form)
+        }
 
     def __call__(self, examples: Sequence[Example], rng: np.random.Generator | None) -> Batch:
         ids = (self.assets.tokenizer.encode(example.question.text).ids for example in examples)
@@ -52,9 +55,10 @@ class ClassifierBatcher:
     def targets(self, examples: Sequence[Example]) -> np.ndarray:
         targets = np.zeros((len(examples), len(self.assets.vocabulary)), np.float32)
         for row, example in zip(targets, examples, strict=True):
-            for form, worth in answer_worth(example.question.answers, self.vote_shares).items():
-                if form in self.columns:
-                    row[self.columns[form]] = worth
+            form_of = form_for([example.question])
+            for form, worth in answer_worth(example.question.answers, self.vote_shares, form_of).items():
+                if form in self.columns[form_of]:
+                    row[self.columns[form_of][form]] = worth
         return targets
 
 

@@ -10,13 +10,12 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer, pre_tokenizers
 from torch import Tensor, nn
 
-from m4c.model.networks.classifiers.answers import answer_worth
+from m4c.model.networks.classifiers.answers import answer_worth, form_for
 from m4c.model.networks.classifiers.base import WORD_WIDTH, Classifier
 from m4c.model.networks.classifiers.batcher import ClassifierBatcher, pad
 from m4c.model.networks.classifiers.layers import Attention, Recurrent, fc, masked_softmax, weighted_sum
 from m4c.model.networks.network import AnswerWord, Assets, Batch, Corpus, Example
 from m4c.model.networks.settings import ModelSettings
-from m4c.model.scoring.normalise import normalise
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.base.text import simple_word
 from m4c.pipeline.store.records import Stage
@@ -126,10 +125,11 @@ class LorraBatcher(ClassifierBatcher):
     def targets(self, examples: Sequence[Example]) -> np.ndarray:
         slots = np.zeros((len(examples), self.settings.max_ocr), np.float32)
         for row, example in zip(slots, examples, strict=True):
-            worth, tokens = answer_worth(example.question.answers), self.tokens(example)
+            form_of = form_for([example.question])
+            worth, tokens = answer_worth(example.question.answers, form_of=form_of), self.tokens(example)
             # A stray mark normalises to nothing, as the answer "a" does: only the same spelling counts for those.
             spelt = {simple_word(answer) for answer in example.question.answers}
             for slot, token in enumerate(tokens):
-                if normalise(token) or simple_word(token) in spelt:
-                    row[slot] = worth.get(normalise(token), 0.0)
+                if form_of(token) or simple_word(token) in spelt:
+                    row[slot] = worth.get(form_of(token), 0.0)
         return np.concatenate([super().targets(examples), slots], 1)

@@ -59,3 +59,14 @@ def test_fields_are_kept_in_order_and_free_questions_are_not():
     assert fixed_fields(asked("What is the shop?", 1, "Shop")) == {"Shop": "What is the shop?"}
     free = [Question(id=n, image=f"{n}.jpg", text=f"Who is person {n}?") for n in range(20)]
     assert fixed_fields(free) == fixed_fields(free + asked("What brand?", 10)) == {}
+
+
+def test_fine_tuning_validates_on_what_the_starting_model_held_out():
+    store, questions = collection("all", {f"{n}.jpg": n for n in range(40)})
+    source = {"images": ["3.jpg", "4.jpg", "5.jpg"]}  # as format 1 has it
+    for _ in range(2):
+        data = read_data([store], [questions], None, 0.2, source)
+        assert [question.image for question in data.validation] == ["3.jpg", "4.jpg", "5.jpg"]
+        source = data.source
+    unrelated = read_data([store], [questions], None, 0.2, {"images": ["3.jpg", "x.jpg", "y.jpg"]})
+    assert unrelated.validation == read_data([store], [questions], None, 0.2).validation

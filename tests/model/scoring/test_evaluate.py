@@ -61,3 +61,11 @@ def test_what_a_threshold_buys():
         "  accept above 0.9: keeps 60%, 33% wrong",
         "  accept above 0.99: keeps none",
     ]
+
+
+def test_the_metrics_file_holds_no_full_path(run, tmp_path):
+    config = Path("model/config.json")
+    config.write_text(config.read_text().replace('"encoder": "encoder"', f'"encoder": "{tmp_path}/bert"'))
+    run("evaluate", "--model", tmp_path / "model", "--features", "store", "--metrics", "m.json")
+    text = Path("m.json").read_text()
+    assert str(tmp_path) not in text and '"bert"' in text

@@ -56,7 +56,7 @@ def test_lorra_has_170_million_parameters():
     sizes = {"appearance": 2048, "fc7": 2048, "grid": 2048}
     assets = Assets(vocabulary=list(map(str, range(3997))), tokenizer=word_tokenizer(["a"]), sizes=sizes)
     with torch.device("meta"):
-        assert round(without_words(Lorra(ModelSettings(network="lorra"), assets)) / 1e6) == 170
+        assert round(without_words(Lorra(ModelSettings(network="lorra", max_ocr=50), assets)) / 1e6) == 170
 
 
 @pytest.mark.parametrize("training", [True, False])
