@@ -1,6 +1,5 @@
 """What the trainer, the evaluator and `ask` need of a network."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -126,10 +125,6 @@ class Network(nn.Module, ABC):
     def kept_numbers(self, batch: Any) -> int:
         """About how many numbers `forward` keeps for the gradient, if known. A CPU splits larger batches."""
         return 0
-
-    def most_answered(self, device: torch.device) -> float:
-        """How many questions it should answer at a time, at most, if the settings allow more."""
-        return math.inf
 
     def portions(self, examples: Sequence[Example], device: torch.device) -> list[Sequence[Example]]:
         """The examples in order, cut into batches that are small enough to answer at a time."""

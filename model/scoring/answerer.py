@@ -24,14 +24,15 @@ class Answerer:
 
     def __init__(self, network: Network, settings: EvaluateSettings, processes: Processes) -> None:
         self.execution, self.processes = settings.execution, processes
-        self.batch_size = int(min(settings.batch_size, network.most_answered(processes.device)))
+        self.batch_size = settings.batch_size
         self.dtype = choose_dtype(settings.precision, processes.device)
         self.network = network.eval().to(processes.device).for_answering(self.dtype)
 
     def answer(self, examples: Sequence[Example]) -> list[Prediction]:
         device = self.processes.device
         with torch.no_grad(), autocast(device, self.dtype):
-            return self.network.answer(to_device(self.network.batcher(examples, None), device))
+            batches = (self.network.batcher(portion, None) for portion in self.network.portions(examples, device))
+            return [prediction for batch in batches for prediction in self.network.answer(to_device(batch, device))]
 
     def answer_all(
         self, questions: Sequence[Question], store: Store, stages: Sequence[Stage]
