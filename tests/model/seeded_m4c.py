@@ -1,6 +1,7 @@
 """Short seeded trainings of both recipes, on questions that use corrections, near matches and shared images."""
 
 import random
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -26,6 +27,7 @@ def varied_examples(images=12):
         for text in chance.sample(QUESTIONS, 2):
             answers = chance.choices(["stop", "coca cola", "yes", "joe's total", "1,000", f"1,{index:03}"], k=2)
             question = Question(id=len(examples), image=f"{index}.jpg", text=text, answers=tuple(answers))
+            question = replace(question, public_dataset="textvqa")
             examples.append(Example(question, record))
     return examples
 

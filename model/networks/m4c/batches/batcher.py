@@ -14,7 +14,7 @@ from m4c.model.networks.m4c.batches.features import Gatherer, Span
 from m4c.model.networks.m4c.batches.memo import Memo
 from m4c.model.networks.m4c.batches.packing import Sample, pack
 from m4c.model.networks.m4c.batches.targets import Choices, Target
-from m4c.model.networks.m4c.batches.vocabulary import unpunctuated
+from m4c.model.networks.m4c.batches.vocabulary import copy_only, unpunctuated
 from m4c.model.networks.m4c.recipes import choose_recipe
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.network import Assets, Example
@@ -78,8 +78,11 @@ class M4CBatcher:
         """The draw must not depend on which other questions share the micro-batch."""
         rng = random.Random(f"{salt} {question.id} {question.image}")
         words = words if self.settings.m4c.copying else []
+        vocabulary = self.vocabulary
+        if barred := copy_only(question, self.recipe.split).intersection(vocabulary):
+            vocabulary = {word: index for word, index in vocabulary.items() if word not in barred}
         choices = Choices(
-            vocabulary=self.vocabulary,
+            vocabulary=vocabulary,
             first_copy=self.first_copy,
             words=[self.recipe.split(word.text) for word in words],
             places=[word.place for word in words],
