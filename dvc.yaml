@@ -48,7 +48,7 @@ stages:
            .inputs/data.train, .inputs/data.val, .inputs/words.file, .inputs/model.network, .inputs/model.m4c.encoder,
            .inputs/model.answers_file, .inputs/model.glove_file, .inputs/train.start_from,
            model, pipeline/formats, pipeline/datasets, pipeline/base/text.py]
-    params: [model, train, evaluate.metric, words.vectors]
+    params: [model, train, evaluate.metric, words.vectors, data.name]
     outs: [trained, dvclive]
 
   evaluate:

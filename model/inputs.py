@@ -8,7 +8,16 @@ from m4c.model.params import Params
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.datasets.settings import PREPARED
 from m4c.pipeline.project.demo import without_demo_sizes
-from m4c.pipeline.project.paths import DVC_MODEL, DVC_STORE, OWN_MODEL, READY, default_model, default_store, under_dvc
+from m4c.pipeline.project.paths import (
+    DVC_MODEL,
+    DVC_STORE,
+    OWN_MODEL,
+    OWN_STORE,
+    READY,
+    default_model,
+    default_store,
+    under_dvc,
+)
 
 
 def training_inputs(
@@ -40,6 +49,7 @@ def evaluation_inputs(
     of_dvc = Path(model).resolve() == DVC_MODEL.resolve()
     if not questions and (of_dvc or model == READY):
         questions = params.data.inputs().val
+        of_dvc = of_dvc or bool(questions)
     if not features:
         features = default_store(for_dvc_inputs=True) if of_dvc else _validation_store(model, questions)
     return model, features, questions
@@ -52,4 +62,5 @@ def report_images(params: Params, store: Path) -> Path | None:
 def _validation_store(model: str, questions: Path | None) -> Path:
     from m4c.model.saved.notes import validation_store
 
-    return (None if questions else validation_store(model)) or default_store(for_dvc_inputs=False)
+    own_first = questions and OWN_STORE.exists()  # other questions are likely about the images extracted last
+    return (None if own_first else validation_store(model)) or default_store(for_dvc_inputs=False)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +18,17 @@ from m4c.pipeline.base.device import choose_device
 from m4c.pipeline.base.errors import UserError, next_step, say
 from m4c.pipeline.base.outputs import output_file
 from m4c.pipeline.extraction.scratch import temporary_store
+from m4c.pipeline.formats.cells import ShortDate
+from m4c.pipeline.formats.columns import IMAGE
 from m4c.pipeline.formats.names import match_names
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
-from m4c.pipeline.formats.table import Row, column_name
+from m4c.pipeline.formats.table import Row, by_column, column_name, read_table
 from m4c.pipeline.formats.table_writer import table_format, write_table
-from m4c.pipeline.formats.wide import wide_rows
+from m4c.pipeline.formats.wide import ABOUT_FIELD, field_question, wide_rows
 from m4c.pipeline.stages.extractor import Extractor
 from m4c.pipeline.stages.images import find_images
+from m4c.pipeline.stages.ocr.unread import extraction_notes
 from m4c.pipeline.store.reader import Store
 
 STATUSES = {
@@ -50,14 +55,17 @@ def predict(
     if questions and ask:
         raise UserError("Give either --questions or --ask, not both.")
     check_questions(ask)
-    files = find_images(images)
+    files = find_images(images, skipped := Counter[str]())
+    for note in () if questions else extraction_notes(skipped, (), ()):
+        say(note)
     if not files:
         raise UserError(f"There are no images in {images}. Is it the right folder, and mounted?")
     # The output comes first, so that a place that cannot be written is found out before the long part.
     with output_file(out, [questions, model, *files.values()]) as temporary:
+        _check_no_labels(out)
         from_file = _about_files(read_questions(questions), files, images) if questions else []
         saved = load_for_photos(model, params)
-        asked = from_file or _for_every_image(files, {text: text for text in ask} or _fields(saved, model))
+        asked = from_file or _for_every_image(files, {_header(text): text for text in ask} or _fields(saved, model))
         results, extracted = _answer(params, saved, model, images, asked, files)
         for result in results:
             if result["confidence"] is not None and result["confidence"] < min_confidence:
@@ -65,10 +73,10 @@ def predict(
 
         kept = ["answer", "confidence", "status", "labelled_by"]
         kept += ["page"] * any(result["pages"] > 1 for result in results) + ["words"] * (suffix == ".jsonl")
-        if all(map(_is_empty_field, asked)):
+        if (not from_file or all(map(_is_empty_field, asked))) and _fit_side_by_side(asked):
             rows = [{"image": q.row["image"], "field": q.field_name} for q in asked]
             rows = wide_rows(row | {key: found[key] for key in kept} for row, found in zip(rows, results, strict=True))
-            columns = added = list(rows[0])
+            columns = added = list(dict.fromkeys(column for row in rows for column in row))
         else:
             rows, columns, added = _long_rows(asked, results, kept)
         write_table(temporary, rows, suffix, columns)
@@ -112,16 +120,44 @@ def _fields(saved: SavedModel, model: str) -> dict[str, str]:
 
 def _for_every_image(names: Collection[str], fields: dict[str, str]) -> list[Question]:
     pairs = ((name, field) for name in names for field in fields)
+    rows = ({"image": name, "field": field, "question": fields[field]} for name, field in pairs)
     return [
-        Question(id=number, image=name, text=fields[field], field_name=field, row={"image": name})
-        for number, (name, field) in enumerate(pairs)
+        Question(id=number, image=row["image"], text=row["question"], field_name=row["field"], row=row)
+        for number, row in enumerate(rows)
     ]
 
 
 def _is_empty_field(question: Question) -> bool:
     """Whether it stands for one blank cell of a table that has a row an image."""
     only_a_cell = question.row.keys() <= {"image", "field", "question", "answer"}
-    return only_a_cell and bool(question.field_name) and not question.answers
+    return only_a_cell and not question.answers and question.text == field_question(question.field_name or "")
+
+
+def _fit_side_by_side(asked: list[Question]) -> bool:
+    """Whether each answer has a cell of its own. Beside a field `total`, the column `total status` is taken."""
+    fields = {column_name(question.field_name or "") for question in asked}
+    cells = {(question.row["image"], column_name(question.field_name or "")) for question in asked}
+    return len(cells) == len(asked) and fields.isdisjoint(
+        f"{field}_{about}" for field in fields for about in ABOUT_FIELD
+    )
+
+
+def _header(question: str) -> str:
+    """A column's header is read back as a question only if it looks like one."""
+    return question if field_question(question) == question else f"{question.rstrip('.')}?"
+
+
+def _check_no_labels(out: Path) -> None:
+    """Only an earlier output is replaced, and only one that nobody has reviewed."""
+    if not out.exists() or not out.stat().st_size:
+        return
+    columns: list[str] = []
+    with suppress(UserError):
+        columns = [column_name(name) for _, row in islice(read_table(out, IMAGE), 1) for name in row]
+    if "checked" in columns or not all(any(c.endswith(end) for c in columns) for end in ("confidence", "status")):
+        raise UserError(
+            f"{out} may hold a person's labels, and would be overwritten. Choose another --out, or delete it."
+        )
 
 
 def _answer(
@@ -151,11 +187,18 @@ def _result(question: Question, prediction: Prediction | None, store: Store, in_
 
 def _long_rows(asked: list[Question], results: list[Row], kept: list[str]) -> tuple[list[Row], list[str], list[str]]:
     """The questions' own rows with the results added, all the columns, and the new ones."""
-    given = list(dict.fromkeys(column for question in asked for column in question.row))
+    own_rows = list(map(_own_row, asked))
+    given = list(dict.fromkeys(column for row in own_rows for column in row))
     added = dict(zip(kept, added_columns(given, kept), strict=True))
-    if added["answer"] != "answer" and "labelled_by" not in map(column_name, given):
+    if added["answer"] != "answer" and "labelled_by" not in map(column_name, given) and any(q.answers for q in asked):
         del added["labelled_by"]  # it would seem to describe the user's own answers
     if renamed := [name for key, name in added.items() if name != key]:
         say(f"The questions have such columns already, so the new ones are called {', '.join(renamed)}.")
-    rows = [q.row | {name: found[key] for key, name in added.items()} for q, found in zip(asked, results, strict=True)]
+    rows = [row | {name: new[key] for key, name in added.items()} for row, new in zip(own_rows, results, strict=True)]
     return rows, [*given, *added.values()], list(added.values())
+
+
+def _own_row(question: Question) -> Row:
+    """A workbook's date stands for several spellings, which its cell would lose in another file."""
+    is_date = isinstance(by_column(question.row).get("answer"), ShortDate)
+    return question.row | {"answers": list(question.answers)} if is_date else question.row

@@ -14,7 +14,7 @@ from m4c.pipeline.base.files import cache_dir, results_folder
 from m4c.pipeline.cache.jobs import running_job
 from m4c.pipeline.cache.results import adopt, stage_fingerprint
 from m4c.pipeline.extraction.demands import DEMANDS
-from m4c.pipeline.extraction.guards import check_place, check_same_images
+from m4c.pipeline.extraction.guards import check_not_imported, check_place, check_same_images
 from m4c.pipeline.extraction.inputs import Inputs, Source, follow, gather
 from m4c.pipeline.extraction.plan import Plan, Wanted
 from m4c.pipeline.extraction.runner import Runner
@@ -62,6 +62,8 @@ def extract(
         if gc.isenabled():  # while the lists of images grow, searching them for cycles would take a quarter of the time
             gc.disable()
             listing.callback(gc.enable)
+        if not replace and only != "words":
+            check_not_imported(out, old.values())
         for stage in asked:
             _adopt(out, stage, old.get(stage))
         if not running:

@@ -28,13 +28,17 @@ def check_place(out: Path, inputs: Iterable[Path | None]) -> None:
             raise UserError(f"The store {out} would lie inside {given}, which is its input. Choose an --out beside it.")
 
 
+def check_not_imported(out: Path, old: Iterable[Manifest]) -> None:
+    """Imported features are in no cache, and could not be made again."""
+    if any(manifest.images and not manifest.fingerprint for manifest in old):
+        raise UserError(f"{out} holds imported features. Use another --out, or add --replace to overwrite them.")
+
+
 def check_same_images(out: Path, old: Iterable[Manifest], sources: Mapping[str, Source]) -> None:
     """A name must not silently come to mean another picture, nor a wrong folder empty a store."""
     before = next((manifest for manifest in old if manifest.images), None)
     if before is None:
         return
-    if not before.fingerprint:
-        raise UserError(f"{out} holds imported features. Use another --out, or add --replace to overwrite them.")
     contents, lost = {source.image_hash for source in sources.values()}, []
     for name, key in before.images.items():
         then, now = ResultKey.parse(key).image, sources.get(name)

@@ -13,6 +13,9 @@ from m4c.pipeline.base.files import fingerprint
 from m4c.pipeline.base.identity import code_digest, content_digest, local_path
 from m4c.pipeline.base.parts import is_own
 from m4c.pipeline.base.settings import Section
+from m4c.pipeline.stages.regions.proposals import config_file
+from m4c.pipeline.stages.regions.settings import RegionSettings
+from m4c.pipeline.stages.regions.sources import detectron2_configs
 
 STAMPS = Path(".inputs")
 
@@ -38,6 +41,8 @@ def write_stamps(settings: Section) -> None:
         if value and setting in FILES and not path.exists():
             raise UserError(f"{setting} is {value}, but there is no such file or folder. Correct params.yaml.")
         stamps[setting] = content_digest(path) if value and path.exists() else "not set"
+    if configs := _detector_configs(value_of("regions")):
+        stamps["regions.file"] = fingerprint([stamps["regions.file"], list(map(content_digest, configs))])
     for setting in PARTS:
         value = value_of(setting)
         own = list(filter(is_own, value if isinstance(value, list) else [value]))
@@ -47,6 +52,14 @@ def write_stamps(settings: Section) -> None:
     for setting, stamp in stamps.items():
         (STAMPS / setting).unlink(missing_ok=True)  # it may be a link into DVC's cache
         (STAMPS / setting).write_text(f"{stamp}\n")
+
+
+def _detector_configs(settings: RegionSettings) -> list[Path]:
+    """Local configs that no setting names: one beside a checkpoint, and those that a detectron2 config builds on."""
+    if settings.detector == "detectron2" and local_path(settings.config):
+        return detectron2_configs(settings)
+    beside = config_file(settings) if settings.detector == "frcnn" and settings.file else None
+    return [beside] if beside else []
 
 
 def _file_digests(options: Any) -> Any:

@@ -23,7 +23,8 @@ class Store:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._root = self.path.absolute()
-        keep_shards_for(self, self._root)
+        if any((self.path / stage / MANIFEST).exists() for stage in STAGES):  # else its lock is not a store's
+            keep_shards_for(self, self._root)
         found = {stage: read_manifest(self.path / stage / MANIFEST) for stage in STAGES}
         self.manifests: dict[Stage, Manifest] = {stage: one for stage, one in found.items() if one and one.recipe}
         if not self.manifests:

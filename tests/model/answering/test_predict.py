@@ -2,8 +2,10 @@ import csv
 import json
 import os
 import shutil
+from datetime import date
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,3 +139,33 @@ def test_an_answer_in_a_document_has_its_page(predict, run, project):
     assert [(row["answer"], row["page"]) for row in read_csv("out.csv")] == [("STOP", "2")]
     (answer,) = run("ask", "--model", project.model, "photos/two.tiff", SAYS)
     assert (answer["page"], answer["words"][0]["page"], answer["status"]) == (2, 2, "ok")
+
+
+def test_a_person_s_labels_are_never_replaced(predict):
+    Path("q.csv").write_text(f"image,question\nstop.png,{SAYS}\n")
+    for text in ("image,total\na.png,5\n", "image,question,answer,confidence,status,checked\na.png,Q,5,1,ok,yes\n"):
+        Path("labels.csv").write_text(text)
+        assert "person's labels" in predict("q.csv", "labels.csv", fails=True)
+        assert Path("labels.csv").read_text() == text
+    assert predict("q.csv", "out.csv") == predict("q.csv", "out.csv")
+
+
+def test_every_answer_is_written_and_reads_back_as_it_was_asked(predict, run, project):
+    Path("q.csv").write_text(f"image,field,question,answer\nstop.png,sign,{SAYS},\nstop.png,sign,{QUESTIONS[2]},\n")
+    predict("q.csv", "long.csv")
+    assert [question.answers for question in read_questions(Path("long.csv"))] == [("STOP",), ("yes",)]
+    Path("form.csv").write_text("image,sign,sign status\nstop.png,,\n")
+    predict("form.csv", "form-out.csv")
+    assert [row["field"] for row in read_csv("form-out.csv")] == ["sign", "sign status"]
+    run("predict", "--model", project.model, "--images", "photos", "--ask", "Is it signed", "--out", "asked.csv")
+    assert {question.text for question in read_questions(Path("asked.csv"))} == {"Is it signed?"}
+
+
+def test_a_workbook_s_date_keeps_its_spellings(predict):
+    book = openpyxl.Workbook()
+    book.active.append(["image", "question", "answer"])
+    book.active.append(["stop.png", SAYS, date(2018, 3, 25)])
+    book.active["C2"].number_format = "mm-dd-yy"
+    book.save("q.xlsx")
+    predict("q.xlsx", "out.csv")
+    assert "25/03/2018" in read_questions(Path("out.csv"))[0].answers

@@ -28,6 +28,7 @@ from tests.extraction import (
     write_images,
     write_rows,
 )
+from tests.model.tiny import tiny_data
 
 STORE = Path("runs/features")
 
@@ -222,3 +223,13 @@ def test_cut_vectors_stop_the_run_by_name(run):
     os.truncate("vectors.bin", 500_000)
     assert "vectors.bin" in run("extract", *options, fails=True)
     assert not files(STORE)
+
+
+@pytest.mark.parametrize("stage", ["ocr", "regions"])
+def test_one_stage_does_not_destroy_imported_features(run, stage):
+    store, _ = tiny_data("imported", images=2)
+    before = files(store)
+    assert "imported features" in run(
+        "extract", *write_rows(numbered(range(2))), "--only", stage, "--out", store, fails=True
+    )
+    assert files(store) == before

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.guard import unguarded
 from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
 
@@ -122,7 +123,8 @@ def test_ids_types_and_other_columns_are_kept():
     assert (first.id, first.kind, first.row, second.id, second.kind) == ("007", "copy", rows[0], 7, None)
 
 
-text = st.text(st.sampled_from("ab7 ,;|\"'\n\té{["), min_size=1).map(str.strip).filter(bool)
+text = st.text(st.sampled_from("ab7 ,;|\"'\n\té{["), min_size=1).map(str.strip)
+text = text.filter(lambda cell: cell and unguarded(cell) == cell)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

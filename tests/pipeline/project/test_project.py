@@ -13,7 +13,7 @@ import pytest
 from m4c.model.params import Params
 from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.project.init import DVC_FILES, dvc_yaml
-from m4c.pipeline.project.stamps import FILES, FILES_OR_NAMES, PARTS
+from m4c.pipeline.project.stamps import FILES, FILES_OR_NAMES, PARTS, write_stamps
 from tests import miniatures
 from tests.conftest import ROOT
 from tests.detectors import as_options, tiny_rcnn
@@ -88,6 +88,20 @@ def test_every_file_setting_is_a_dependency_of_a_stage():
     files = {f"{section}.{key}" for section in sections for key in sections[section] if key.endswith("file")}
     assert files <= set(FILES)
     assert all(f".inputs/{setting}" in dvc_yaml() for setting in FILES + FILES_OR_NAMES + PARTS)
+
+
+@pytest.mark.parametrize("setting, file", [("regions.file", "rcnn.yaml"), ("model.m4c.encoder", "encoder/config.json")])
+def test_editing_a_local_config_changes_its_stamp(setting, file):
+    miniatures.write(".", {"rcnn.pth": b"weights", "rcnn.yaml": b"", "encoder/config.json": b""})
+    params = load_settings(Params, "frcnn", ["regions.file=rcnn.pth", "model.m4c.encoder=encoder"])[0]
+
+    def stamps():
+        write_stamps(params)
+        return {(path.name, path.read_text()) for path in Path(".inputs").iterdir()}
+
+    before = stamps()
+    Path(file).write_text("{}")
+    assert [name for name, _ in stamps() - before] == [setting]
 
 
 def test_init_commits_only_its_own_files_and_can_be_repeated(run):
