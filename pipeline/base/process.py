@@ -10,7 +10,6 @@ from m4c.pipeline.base.memory import keep_freed_memory
 OPEN_FILES = (65_536, 10_240)  # each open shard takes one; the second number is the most that macOS allows
 ENVIRONMENT = {
     "DVC_NO_ANALYTICS": "1",
-    "GRADIO_ANALYTICS_ENABLED": "False",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "OMP_WAIT_POLICY": "PASSIVE",  # else idle threads spin, and one other busy process slows all of them
 }
