@@ -26,7 +26,7 @@ class Pages:
         if key in self._keys:
             return
         if Pages._held > MOST_HELD:
-            Pages._give_back()
+            Pages.give_back()
         start = np.frombuffer(value, np.uint8).ctypes.data
         end = start + len(value)
         if len(value) > mmap.PAGESIZE:  # the disk would otherwise be asked for one page at a time
@@ -37,7 +37,7 @@ class Pages:
         Pages._held += len(value)
 
     @classmethod
-    def _give_back(cls) -> None:
+    def give_back(cls) -> None:
         """Arrays on these pages stay valid: the pages return from the file cache when they are next touched."""
         for pages in cls._holders:
             _advise(pages._start, pages._end, mmap.MADV_DONTNEED)
