@@ -24,6 +24,7 @@ from m4c.model.training.meter import Meter
 from m4c.model.training.micro_batches import with_micro_batch
 from m4c.model.training.optimiser import Optimiser, rate
 from m4c.pipeline.base.errors import UserError, say
+from m4c.pipeline.store.pages import Pages
 
 CHECK_EVERY = 20  # updates; reading the loss makes the program wait for the GPU
 
@@ -92,6 +93,7 @@ class Run:
             lr = rate(settings, step, self.total, int(step / self.epoch_steps))
             unread += torch.stack(self.optimiser.update(batches, lr))
             self._average(step)
+            Pages.give_back()  # much more of a store is mapped than is read, and it counts as this process's memory
             meter.advance()
             progress.step = step + 1
             validating = progress.step % interval == 0 or progress.step == self.total
