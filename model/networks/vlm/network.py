@@ -50,7 +50,7 @@ class Ready(Network):
         super().__init__(settings, assets)
         self.batcher = _as_they_are
         self.prompts = Prompts(assets.tokenizer)
-        self.like = nn.Buffer(torch.empty(0), persistent=False)  # its device and precision are the decoder's
+        self.placement = nn.Buffer(torch.empty(0), persistent=False)  # its device and precision are the decoder's
         self._turn = _Turn()
 
     @classmethod
@@ -74,7 +74,7 @@ class Ready(Network):
         return sorted(row for passage in self.passages(example) for row in passage.words)
 
     def answer(self, batch: Any) -> list[Prediction]:
-        with self._turn.lock, torch.no_grad(), torch.autocast(self.like.device.type, enabled=False):
+        with self._turn.lock, torch.no_grad(), torch.autocast(self.placement.device.type, enabled=False):
             return [self._answer(example) for example in batch["examples"]]
 
     def _answer(self, example: Example) -> Prediction:
@@ -120,9 +120,9 @@ class Ready(Network):
         vlm = SmolVlm.find(name)
         if vlm.digests() != self.assets.sizes["sha256"]:
             raise UserError(f"{name} is no longer the SmolVLM that this model was saved with. Use --model ready.")
-        if self.like.device.type == "cpu":
+        if self.placement.device.type == "cpu":
             return Decoder.in_8_bits(vlm, torch.get_num_threads())
-        return Decoder.with_torch(vlm, self.like.device, self.like.dtype)
+        return Decoder.with_torch(vlm, self.placement.device, self.placement.dtype)
 
 
 def _as_they_are(examples: Sequence[Example], rng: np.random.Generator | None) -> dict[str, Any]:

@@ -3,14 +3,9 @@
 import re
 from bisect import bisect_right
 
-from rapidfuzz import process
-from rapidfuzz.distance import Levenshtein
-
 from m4c.model.networks.network import AnswerWord
 from m4c.model.networks.vlm.candidates import is_yes_or_no
-from m4c.model.networks.vlm.passages import Passage, squeezed
-
-ALIKE = 0.75  # a word this similar to one of the OCR's is that word, spelt otherwise
+from m4c.model.networks.vlm.passages import Passage
 
 
 def point(answer: str, question: str, passage: Passage) -> tuple[str, tuple[AnswerWord, ...]]:
@@ -30,7 +25,7 @@ def point(answer: str, question: str, passage: Passage) -> tuple[str, tuple[Answ
                 found += parts
         else:
             spelt.append(left[0])
-            found.append(_not_copied(left[0], passage))
+            found.append(AnswerWord(left[0], "generated"))
         left = left[count:]
     return " ".join(spelt), tuple(found)
 
@@ -52,14 +47,3 @@ def _copy(passage: Passage, start: int, letters: int) -> tuple[list[AnswerWord],
         if not letters:
             break
     return parts, start
-
-
-def _not_copied(word: str, passage: Passage) -> AnswerWord:
-    """Numbers that differ are different numbers, so they are never called corrected."""
-    printed = [passage.text[start:end] for start, end in zip(passage.starts, (*passage.starts[1:], None), strict=False)]
-    near = process.extractOne(
-        word, printed, scorer=Levenshtein.normalized_similarity, processor=squeezed, score_cutoff=ALIKE
-    )
-    if near and re.findall(r"\d", word) in ([], re.findall(r"\d", near[0])):
-        return AnswerWord(word, "corrected", passage.words[near[2]])
-    return AnswerWord(word, "generated")

@@ -20,7 +20,7 @@ MOST_PASSES = 64
 BEAMS = 3  # beginnings that are continued in one pass
 WIDE_PASSES = 3  # after these, only the likeliest beginning is continued
 CHOICES = 4  # next tokens that are considered
-RIVAL = math.log(0.1)  # a beginning this much less likely than the best answer or beginning is left
+FAR_BEHIND = math.log(0.1)  # a beginning this much less likely than the best answer or beginning is left
 
 Ids = tuple[int, ...]
 Draft = Callable[[Ids], Ids]  # from the beginning of an answer to the tokens that may follow
@@ -50,7 +50,7 @@ class Search:
         for done in range(MOST_PASSES):
             best = sorted(self.unread, key=self.unread.__getitem__, reverse=True)[: BEAMS if done < WIDE_PASSES else 1]
             ended = max(node.score + float(node.following[self.prompts.end]) for node in self.nodes.values())
-            floor = max([ended, *self.unread.values()]) + RIVAL if done < WIDE_PASSES else ended
+            floor = max([ended, *self.unread.values()]) + FAR_BEHIND if done < WIDE_PASSES else ended
             if not (best := [ids for ids in best if self.unread[ids] > floor]):
                 break
             self._read([(ids + draft(ids))[:MOST_TOKENS] for ids in best])

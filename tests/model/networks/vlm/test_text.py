@@ -127,7 +127,7 @@ def test_a_draft_goes_on_in_the_answers_letter_case(begun, rest):
         ("What is the total?", "7.10", "7.10", [("7.10", "ocr", 6)]),
         ("How much is the tea?", "7.10", "7.10", [("7.10", "ocr", 4)]),
         ("Which?", "TeaRM7.10", "TeaRM7.10", [("Tea", "ocr", 3), ("RM7.10", "ocr", 4)]),
-        ("Which trade?", "red Plumming", "red Plumming", [("red", "generated", None), ("Plumming", "corrected", 1)]),
+        ("Which trade?", "red Plumming", "red Plumming", [("red", "generated", None), ("Plumming", "generated", None)]),
         ("How many?", "7", "7", [("7", "generated", None)]),
         ("What is the total?", "7.16", "7.16", [("7.16", "generated", None)]),
     ],
