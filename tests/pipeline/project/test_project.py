@@ -197,7 +197,7 @@ def test_training_that_is_killed_under_dvc_resumes_to_the_same_bits(start, run, 
         assert process.poll() is None
         time.sleep(0.005)
     if queued:  # the queue's worker is no child of ours
-        ours = [p for p in psutil.process_iter(["cmdline"]) if "--logs" in p.info["cmdline"]]
+        ours = [p for p in psutil.process_iter(["cmdline"]) if "--logs" in (p.info["cmdline"] or ())]
         next(p for p in ours if p.environ().get("M4C_CACHE") == str(cache.parent)).kill()
     else:
         os.killpg(process.pid, signal.SIGKILL)
