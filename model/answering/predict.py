@@ -176,7 +176,7 @@ def _answer(
 
 
 def _result(question: Question, prediction: Prediction | None, store: Store, in_folder: bool) -> Row:
-    result = {"answer": None, "confidence": None, "page": None, "words": [], "pages": 1, "labelled_by": "model"}
+    result: Row = {"answer": None, "confidence": None, "page": None, "words": [], "pages": 1, "labelled_by": "model"}
     if prediction is None:
         return result | {"status": "unreadable image" if in_folder else "missing image"}
     record = store.read(question.image, ["ocr"])
