@@ -21,14 +21,18 @@ class Conv:
 
     def __call__(self, x: Tensor, *, relu: bool = True, shortcut: Tensor | None = None) -> Tensor:
         """relu(conv(x) + shortcut). May write its result over `shortcut`."""
-        if self.fused:
+        padding, stride, dilation, groups = self.geometry
+        if x.is_cpu and stride[1] > 1 and x.shape[3] <= stride[1]:
+            # With AMX, oneDNN's bfloat16 kernel gives wrong numbers when a strided result is one cell wide.
+            x = F.conv2d(x.float(), self.weight.float(), self.bias.float(), stride, padding, dilation, groups).to(x)
+        elif self.fused:
             arguments = (x, self.weight, self.bias, *self.geometry)
             activation: tuple = ("relu" if relu else "none", [], "")
             if shortcut is None:
                 return torch.ops.mkldnn._convolution_pointwise(*arguments, *activation)
             return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, *arguments, "add", 1.0, *activation)
-        padding, stride, dilation, groups = self.geometry
-        x = F.conv2d(x, self.weight, self.bias, stride, padding, dilation, groups)
+        else:
+            x = F.conv2d(x, self.weight, self.bias, stride, padding, dilation, groups)
         if shortcut is not None:
             x += shortcut
         return x.relu_() if relu else x
