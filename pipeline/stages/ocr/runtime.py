@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.base.runtime import cpu_request
+from m4c.pipeline.base.runtime import cpu_request, shared_core
 from m4c.pipeline.stages.quiet import no_telemetry
 
 
@@ -33,9 +33,8 @@ class OpenVino:
     def __init__(self, path: Path, threads: int) -> None:
         import openvino as ov
 
-        core = ov.Core()
         try:
-            model = core.read_model(path)
+            model = shared_core().read_model(path)
         except RuntimeError:
             raise UserError(f"{path} is not a whole ONNX model. Get it again, or leave ocr.file empty.") from None
         notes = model.get_rt_info()
@@ -45,7 +44,7 @@ class OpenVino:
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
         steps.input().model().set_layout(ov.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(ov.Type.f32).mean(127.5).scale(127.5)
-        self._request = cpu_request(core, steps.build(), threads)
+        self._request = cpu_request(steps.build(), threads)
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         return self._request.infer(picture[None], share_inputs=True, share_outputs=True)[0][0]

@@ -10,7 +10,7 @@ from m4c.pipeline.base.cache import cache_entry, locked_entry
 from m4c.pipeline.base.errors import UserError, say
 from m4c.pipeline.base.files import fingerprint, writing
 from m4c.pipeline.base.identity import code_digest
-from m4c.pipeline.base.runtime import cpu_request
+from m4c.pipeline.base.runtime import cpu_request, shared_core
 from m4c.pipeline.stages.quiet import no_telemetry
 
 # Gives the arguments of `int8_export.export`: the module, and its inputs.
@@ -36,12 +36,11 @@ class Int8Module:
                     say(f"Converting the {name} for this CPU. This is done once, and takes under a minute.")
                     with no_telemetry():
                         _convert(build, graph)
-        core = ov.Core()
         try:
-            model = core.read_model(graph)
+            model = shared_core().read_model(graph)
         except RuntimeError:
             raise UserError(f"The converted {name} is damaged. Delete {graph.parent}, and it is made again.") from None
-        self._request = cpu_request(core, model, threads, DYNAMIC_QUANTIZATION_GROUP_SIZE=GROUP)
+        self._request = cpu_request(model, threads, DYNAMIC_QUANTIZATION_GROUP_SIZE=GROUP)
 
     def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
         return self._request.infer(list(inputs), share_inputs=True).to_tuple()

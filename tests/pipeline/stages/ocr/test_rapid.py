@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.base.runtime import shared_core
 from m4c.pipeline.stages import ocr
 from m4c.pipeline.stages.ocr import rapid, reader, runtime
 from m4c.pipeline.stages.ocr.settings import OcrSettings
@@ -79,9 +80,7 @@ def test_both_runtimes_give_the_same_words(engine, monkeypatch):
 
 def test_rewriting_the_last_layers_of_the_detector_keeps_its_output():
     with no_telemetry():
-        import openvino
-
-    core, outputs = openvino.Core(), []
+        core, outputs = shared_core(), []
     plain, rewritten = (core.read_model(rapid.weights(OcrSettings())["detector"]) for _ in range(2))
     runtime._speed_up_head(rewritten)
     assert "ConvolutionBackpropData" not in {node.get_type_name() for node in rewritten.get_ops()}
@@ -133,3 +132,19 @@ def test_identity_follows_the_weights_and_not_their_place(tmp_path):
     assert ocr.identity(copy) != default
     with pytest.raises(UserError, match=r"det_small\.onnx is not a whole ONNX model"):
         ocr.load(copy, "cpu", 1)
+
+
+def test_a_signal_is_still_handled_after_two_engines_are_freed():
+    program = """
+import faulthandler, gc, signal
+from m4c.pipeline.stages import ocr
+from m4c.pipeline.stages.ocr.settings import OcrSettings
+faulthandler.enable()
+engines = [ocr.load(OcrSettings(), "cpu", 1) for _ in range(2)]
+while engines:
+    del engines[0]
+    gc.collect()
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGUSR1)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "handled\n"
