@@ -14,7 +14,7 @@ from m4c.model.networks.settings import ModelSettings
 from m4c.pipeline.base.parts import read_options
 from m4c.pipeline.base.settings import Section
 from m4c.pipeline.formats.question import UNANSWERABLE, Question
-from m4c.pipeline.store.records import Record, Stage
+from m4c.pipeline.store.records import Ocr, Record, Stage
 
 # The simplest form of a batch. Its tensors are moved to the device, and anything else is left alone.
 Batch = dict[str, Any]
@@ -64,6 +64,7 @@ class Corpus:
     vocabulary_questions: Sequence[Question]  # those whose answers make the vocabulary
     sample: Record  # any training record, for its widths
     records: Iterable[Record] = ()  # of a few hundred training images, read on demand
+    ocr: Callable[[int], Ocr | None] = lambda _: None  # the words of that training question's image
     fc7: tuple[np.ndarray, np.ndarray] | None  # the detector's weight and bias, if it has such a layer
     word_vectors: Callable[[Sequence[str]], np.ndarray]  # [words, 300] from the `words` section's FastText file
 
@@ -87,11 +88,15 @@ class Network(nn.Module, ABC):
     section: ClassVar[str] = ""  # its own section of the `model` settings, if it has one
     Options: ClassVar[type[Section]] = Section  # a user's network declares its settings here, for `model.options`
     adjustable: tuple[str, ...] = ("max_question", "max_objects", "max_ocr")  # what fine-tuning may change in `model`
+    renewed: tuple[str, ...] = ()  # those of them for which it takes the present value, even if that is the default
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__()
         self.settings = settings
         self.assets = assets
+        self.calibration: list[
+            float
+        ] = []  # see `scoring/calibration.py`; without it, confidences are the network's own
         self.options: Any = read_options(type(self), settings.options)
 
     @classmethod
@@ -120,7 +125,12 @@ class Network(nn.Module, ABC):
     def words_given(self, example: Example) -> Sequence[int]:
         """Which of the record's OCR words the network sees when it answers this question."""
         ocr = example.record.ocr
-        return range(min(len(ocr.tokens), self.settings.max_ocr) if ocr else 0)
+        count = len(ocr.tokens) if ocr else 0
+        return range(count if self.windows(example) else min(count, self.settings.max_ocr))
+
+    def windows(self, example: Example) -> list[range]:
+        """If it reads all words, a window at a time: each window's words. Each is then answered like an image."""
+        return []
 
     def kept_numbers(self, batch: Any) -> int:
         """About how many numbers `forward` keeps for the gradient, if known. A CPU splits larger batches."""

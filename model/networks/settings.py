@@ -20,8 +20,8 @@ class ModelSettings(Section):
     """The most tokens read of a question."""
     max_objects: int = Field(default=36, ge=1)
     """The most objects read of an image, best first."""
-    max_ocr: int = Field(default=400, ge=1)
-    """The most words read of an image, in reading order."""
+    max_ocr: int = Field(default=256, ge=1)
+    """The most words read at a time, in reading order."""
     answers: int = Field(default=5000, ge=1)
     """The size of the fixed vocabulary: the commonest words (or whole answers) of the first training file."""
     answers_min_count: int = Field(default=2, ge=1)

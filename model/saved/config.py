@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from m4c.model.scoring.settings import Metric
 from m4c.pipeline.base.errors import UserError
@@ -45,6 +45,7 @@ class _Config(_Layout):
     metric: Metric
     features: dict[Stage, _Recipe]
     fields: dict[str, str] = {}
+    calibration: list[FiniteFloat] = Field(default=[], min_length=5, max_length=5)  # see `clues`
     sha256: dict[str, str]
     training: _Training
     sizes: dict[str, Any]
@@ -77,5 +78,5 @@ def damaged_config(folder: Path, cause: object) -> UserError:
 def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     """A setting that came later gets the value with which such a model answers as it did."""
     if isinstance(m4c := config["model"].get("m4c"), dict):
-        m4c.setdefault("correct_without_confidence", True)
+        m4c |= {"correct_without_confidence": True, "uncut": False} | m4c
     return config

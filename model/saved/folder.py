@@ -89,6 +89,7 @@ class SavedModel:
             raise UserError(f"{folder / WEIGHTS} does not fit {CONFIG} and {settings.network}: {error}") from None
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             raise damaged_config(folder, f"{settings.network} cannot be built from it: {error!r}") from error
+        network.calibration = config.get("calibration", [])
         about = {"metric": config["metric"], "training": config["training"], "fields": config.get("fields", {})}
         return cls(network=network.eval(), recipes=recipes, **about)
 
@@ -99,6 +100,7 @@ class SavedModel:
             "metric": self.metric,
             "features": {stage: asdict(recipe) for stage, recipe in self.recipes.items()},
             "fields": self.fields,
+            **({"calibration": self.network.calibration} if self.network.calibration else {}),
             "training": copy.deepcopy(self.training),
             "sizes": dict(self.network.assets.sizes),
         }

@@ -1,6 +1,7 @@
 """Runs a network on questions."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from tqdm import tqdm
@@ -10,6 +11,8 @@ from m4c.model.data.feeds import ReplayedAnswers
 from m4c.model.data.loader import to_device
 from m4c.model.networks.network import Example, Network, Prediction
 from m4c.model.networks.replay import choose_execution
+from m4c.model.networks.windows import best_of, with_words
+from m4c.model.scoring.calibration import calibrated
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.precision import autocast
 from m4c.model.training.processes import Processes
@@ -29,10 +32,23 @@ class Answerer:
         self.network = network.eval().to(processes.device).for_answering(self.dtype)
 
     def answer(self, examples: Sequence[Example]) -> list[Prediction]:
+        windows = [own if len(own := self.network.windows(example)) > 1 else [] for example in examples]
+        views = (view for example, own in zip(examples, windows, strict=True) for view in _views(example, own))
+        found = self._answer_each(views)
+        chosen = [best_of(own, [next(found) for _ in own]) if own else next(found) for own in windows]
+        return self._calibrated(examples, chosen)
+
+    def _answer_each(self, examples: Iterator[Example]) -> Iterator[Prediction]:
         device = self.processes.device
-        with torch.no_grad(), autocast(device, self.dtype):
-            batches = (self.network.batcher(portion, None) for portion in self.network.portions(examples, device))
-            return [prediction for batch in batches for prediction in self.network.answer(to_device(batch, device))]
+        while group := list(itertools.islice(examples, self.batch_size)):
+            for portion in self.network.portions(group, device):
+                with torch.no_grad(), autocast(device, self.dtype):
+                    predictions = self.network.answer(to_device(self.network.batcher(portion, None), device))
+                yield from predictions
+
+    def _calibrated(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> list[Prediction]:
+        pairs = zip(examples, predictions, strict=True)
+        return [calibrated(prediction, example.record.ocr, self.network.calibration) for example, prediction in pairs]
 
     def answer_all(
         self, questions: Sequence[Question], store: Store, stages: Sequence[Stage]
@@ -53,9 +69,16 @@ class Answerer:
     def _answer_groups(self, groups: Sequence[Sequence[Item]], stages: Sequence[Stage]) -> Iterator[list[Prediction]]:
         device = self.processes.device
         execution = choose_execution(self.execution, self.network, device, len(groups))
-        if execution == "plain" or self.processes.count > 1:
-            return (self.answer(read_examples(group, stages)) for group in groups)
-        return ReplayedAnswers(self.network, device, self.dtype, execution)(groups, stages)
+        if execution != "plain" and self.processes.count == 1:
+            read = [read_examples(group, ["ocr"]) for group in groups]
+            if all(len(self.network.windows(example)) <= 1 for group in read for example in group):
+                replayed = ReplayedAnswers(self.network, device, self.dtype, execution)
+                return map(self._calibrated, read, replayed(groups, stages))
+        return (self.answer(read_examples(group, stages)) for group in groups)
+
+
+def _views(example: Example, windows: Sequence[range]) -> Iterable[Example]:
+    return (Example(example.question, with_words(example.record, own)) for own in windows) if windows else [example]
 
 
 def answers_of(predictions: Sequence[Prediction | None]) -> list[str | None]:

@@ -39,7 +39,8 @@ def coverage(items: Sequence[Item], network: Network | None) -> Coverage:
             f"words, of which there are up to {max(cut):,}."
         )
         if network.trainable:
-            warning += f" To read more than {network.settings.max_ocr}, train or fine-tune with a higher model.max_ocr."
+            remedy = "model.m4c.uncut=true" if network.section == "m4c" else "a higher model.max_ocr"
+            warning += f" To read more than {network.settings.max_ocr}, train or fine-tune with {remedy}."
     return Coverage(fmean(spelt) if spelt else None, warning)
 
 

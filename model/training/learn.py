@@ -15,13 +15,15 @@ from m4c.model.networks.network import Corpus, Network, Prediction
 from m4c.model.params import Params
 from m4c.model.saved.folder import count_parameters
 from m4c.model.scoring.answerer import Answerer, answers_of
+from m4c.model.scoring.calibration import calibrated, clues, fit_calibration
 from m4c.model.scoring.coverage import coverage
-from m4c.model.scoring.metrics import score
+from m4c.model.scoring.metrics import accuracy, metric_for, score
+from m4c.model.scoring.settings import Metric
 from m4c.model.scoring.thresholds import thresholds
 from m4c.model.training.fit import Run
 from m4c.model.training.processes import Processes
 from m4c.pipeline.base.errors import UserError, say
-from m4c.pipeline.store.records import Stage
+from m4c.pipeline.store.records import Ocr, Stage
 
 if TYPE_CHECKING:
     from m4c.model.data.training import Data
@@ -51,6 +53,7 @@ def learn(
         return network, {"seconds": 0.0, "thresholds": [], "history": []}
     if earlier:
         network = earlier.adapt(corpus)
+        network.calibration = []
     parameters, read = count_parameters(network), " and ".join(stages) or "no features"
     tell(f"Training {params.model.network} ({parameters:,} parameters) on {processes.device}, from {read}.")
     tell(f"There are {len(data.items)} questions, and {len(data.validation)} to validate.")
@@ -77,6 +80,7 @@ def learn(
     best = progress.best
     if not latest or best["step"] != progress.step:
         validate(network)
+    latest = _calibrate(network, data, stages, latest, params.evaluate.metric)
     return network, {
         "accuracy": best["accuracy"],
         "anls": best["anls"],
@@ -89,6 +93,19 @@ def learn(
     }
 
 
+def _calibrate(
+    network: Network, data: "Data", stages: list[Stage], predictions: Sequence[Prediction | None], metric: Metric
+) -> list[Prediction | None]:
+    """Fit the network's calibration to its validation answers, and give them with their new confidences."""
+    answered = [(q, p) for q, p in zip(data.validation, predictions, strict=True) if p]
+    rows = [(q, p, _words((q, data.stores[0]), stages)) for q, p in answered]
+    if rows:
+        marks = [accuracy(p.answer, q.answers, metric_for(q, metric)) for q, p, _ in rows]
+        network.calibration = fit_calibration(np.array([clues(p, ocr) for _, p, ocr in rows]), marks)
+    found = (calibrated(p, ocr, network.calibration) for _, p, ocr in rows)
+    return [prediction and next(found) for prediction in predictions]
+
+
 def _unlearnable_share(network: Network, data: "Data", stages: list[Stage]) -> float:
     """An answer that the network has no way to write teaches it nothing."""
     examples = read_examples(_sample(data), stages)
@@ -99,6 +116,11 @@ def _unlearnable_share(network: Network, data: "Data", stages: list[Stage]) -> f
             "`m4c report --features STORE`, or set model.answers_min_count=1."
         )
     return lost / len(examples)
+
+
+def _words(item: Item, stages: list[Stage]) -> Ocr | None:
+    question, store = item
+    return store.read(question.image, ["ocr"]).ocr if "ocr" in stages else None
 
 
 def _sample(data: "Data") -> list[Item]:
@@ -116,6 +138,7 @@ def _corpus(data: "Data", stages: list[Stage], word_vectors: Callable[[Sequence[
         vocabulary_questions=data.first_file,
         sample=sample,
         records=(store.read(question.image, stages) for question, store in _sample(data)),
+        ocr=lambda index: _words(data.items[index], stages),
         fc7=(fc7["weight"], fc7["bias"]) if fc7 else None,
         word_vectors=word_vectors,
     )

@@ -97,6 +97,11 @@ class RegionEmbedding(nn.Module):
         return x
 
 
+def marks(count: int, width: int, spread: float) -> nn.Embedding:
+    """A few vectors that are added to the words' embeddings."""
+    return nn.Embedding.from_pretrained(torch.randn(count, width) * spread, freeze=False)
+
+
 def compute_dtype(beside: Tensor) -> torch.dtype:
     """The precision of matrix products on that tensor's device, in which the tokens are kept."""
     device = beside.device.type

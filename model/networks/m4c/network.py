@@ -18,9 +18,9 @@ from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.batches.batch import M4CBatch
 from m4c.model.networks.m4c.batches.batcher import M4CBatcher
 from m4c.model.networks.m4c.batches.candidates import MOST_EDITS
+from m4c.model.networks.m4c.batches.printed import BREAKS
 from m4c.model.networks.m4c.decoder import Pointer, PreviousChoice
-from m4c.model.networks.m4c.embeddings import RegionEmbedding, TextEmbedding, compute_dtype
-from m4c.model.networks.m4c.recipes import choose_recipe
+from m4c.model.networks.m4c.embeddings import RegionEmbedding, TextEmbedding, compute_dtype, marks
 from m4c.model.networks.m4c.search import Drafts, search, spell
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start.assets import make_assets, widen_assets
@@ -28,6 +28,7 @@ from m4c.model.networks.m4c.start.weights import load_starting_weights
 from m4c.model.networks.m4c.transformer import Cache, Transformer
 from m4c.model.networks.network import Assets, Corpus, Example, Network, Prediction
 from m4c.model.networks.settings import ModelSettings
+from m4c.model.networks.windows import windows_of
 from m4c.pipeline.base.errors import UserError
 from m4c.pipeline.store.records import Stage
 
@@ -55,7 +56,9 @@ class M4C(FixedShapeNetwork):
         *Network.adjustable,
         *("answers", "answers_min_count", "m4c.dropout", "m4c.attention_dropout", "m4c.pretrained_rate"),
         *("m4c.train_word_table", "m4c.openings", "m4c.fuzzy", "m4c.correct_without_confidence"),
+        *("m4c.uncut", "m4c.as_printed"),
     )
+    renewed = ("max_ocr", "m4c.uncut")
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__(settings, assets)
@@ -66,7 +69,8 @@ class M4C(FixedShapeNetwork):
         dropouts = {"dropout": own.dropout, "attention_dropout": own.attention_dropout}
         regions: dict[str, Any] = {"fc7": sizes.fc7, "width": width, "standardise": own.standardise}
         spelling: dict[str, Any] = {"fasttext": sizes.fasttext, "phoc": sizes.phoc, "extra": sizes.extra}
-        self.width, self.batcher, self.recipe = width, M4CBatcher(settings, assets), choose_recipe(own)
+        self.width, self.batcher = width, M4CBatcher(settings, assets)
+        self.recipe = self.batcher.recipe
 
         self.text = TextEmbedding(sizes.pieces, sizes.piece_width, sizes.positions, question_width, own.dropout)
         self.text.piece.requires_grad_(own.train_word_table or own.question_from != "encoder")
@@ -74,9 +78,8 @@ class M4C(FixedShapeNetwork):
         self.text_out = Linear(question_width, width) if question_width != width else nn.Identity()
         self.objects = RegionEmbedding(appearance=sizes.objects, boxes=True, **regions) if sizes.objects else None
         self.words = RegionEmbedding(appearance=sizes.word_appearance, boxes=sizes.boxes, **regions | spelling)
-        self.edits = None
-        if sizes.lexicon:
-            self.edits = nn.Embedding.from_pretrained(torch.randn(MOST_EDITS + 1, width) * 0.05, freeze=False)
+        self.edits = marks(MOST_EDITS + 1, width, 0.05) if sizes.lexicon else None
+        self.breaks = marks(BREAKS, width, 0.15) if sizes.printed else None
         self.dropout = Dropout(own.dropout)
         self.previous = PreviousChoice(self.recipe.steps, width, own.dropout)
         self.joint = Transformer(own.joint_layers, *sizes.joint, **dropouts)
@@ -118,6 +121,8 @@ class M4C(FixedShapeNetwork):
         words = self.words(batch.tables.words, batch.words.rows)
         if self.edits is not None:
             words = words + self.edits(batch.words.edits)
+        if self.breaks is not None:
+            words = words + self.breaks(batch.words.breaks)
         return self.dropout(words.to(compute_dtype(words)))
 
     def embed_previous(self, batch: M4CBatch, words: Tensor) -> Tensor:
@@ -177,7 +182,10 @@ class M4C(FixedShapeNetwork):
     def predictions(self, batch: M4CBatch, decoded: tuple[Tensor, ...]) -> list[Prediction]:
         choices, chances = decoded
         found = zip(batch.candidates, choices.tolist(), chances.prod(dim=1).tolist(), strict=False)  # padding follows
-        return [spell(own, chance, self.assets.vocabulary, words, self.recipe.trim) for words, own, chance in found]
+        return [spell(own, chance, self.assets.vocabulary, words, self.recipe) for words, own, chance in found]
+
+    def windows(self, example: Example) -> list[range]:
+        return windows_of(example.record.ocr, self.settings.max_ocr) if self.settings.m4c.uncut else []
 
     def portions(self, examples: Sequence[Example], device: torch.device) -> list[Sequence[Example]]:
         """A CPU gains nothing from large batches of long inputs, whose keys and attention would take gigabytes."""
@@ -222,11 +230,12 @@ class M4C(FixedShapeNetwork):
         return network
 
     def adapt(self, corpus: Corpus) -> Self:
-        """The new answers' words join the vocabulary and the lexicon."""
+        """The new answers' words join the vocabulary and the lexicon, and longer answers get further steps."""
         network = type(self)(self.settings, widen_assets(self.assets, self.settings, corpus))
-        weights = self.state_dict()
-        for name, fresh in network.classifier.state_dict(prefix="classifier.").items():
-            weights[name] = torch.cat([weights[name], fresh[len(self.assets.vocabulary) :]])
+        old, weights = self.state_dict(), network.state_dict()
+        for name in weights.keys() & old.keys():
+            grown = weights[name].shape != old[name].shape
+            weights[name] = torch.cat([old[name], weights[name][len(old[name]) :]]) if grown else old[name]
         network.load_state_dict(weights)
         return network
 

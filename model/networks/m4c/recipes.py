@@ -1,18 +1,31 @@
-"""The two recipes for writing an answer. `model.m4c.loss` chooses one, and all that differs between them is here."""
+"""The recipes for writing an answer. `loss` and `as_printed` choose one, and all that differs between them is here."""
 
 import random
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from m4c.model.networks.m4c.batches.targets import Choices, Target, any_right_target, lattice, paper_target, stand_ins
+from m4c.model.networks.m4c.batches.candidates import Candidate
+from m4c.model.networks.m4c.batches.printed import joined, locate
+from m4c.model.networks.m4c.batches.targets import (
+    Choices,
+    Target,
+    any_right_target,
+    lattice,
+    paper_target,
+    printed_target,
+    stand_ins,
+)
 from m4c.model.networks.m4c.batches.vocabulary import Phrase, paper_words, unpunctuated, whole_answer
 from m4c.model.networks.m4c.settings import M4CSettings
 from m4c.model.networks.m4c.transformer import HIDDEN
+from m4c.model.networks.network import AnswerWord
+from m4c.pipeline.base.text import simple_word
 
 REPEAT_PENALTY = 3.0  # taken from the score of the word that was just written: an OCR often reads a word twice
 LEAST_COPY_SHARE = 0.01  # of a word's probability that a copy must have for the answer to point to it
@@ -22,19 +35,26 @@ class AnswerRecipe(ABC):
     openings = 1  # how many first words are each written out as an answer
     trim = ""  # characters that are taken off the ends of a copied word
 
-    def __init__(self, settings: M4CSettings) -> None:
+    def __init__(self, settings: M4CSettings, least_steps: int) -> None:
         self.settings = settings
-        self.steps = settings.steps if settings.decoder else 1
+        self.steps = max(settings.steps, least_steps) if settings.decoder else 1
 
     def split(self, text: str) -> Phrase:
         """Cuts an answer, or an OCR word, into what the decoder writes in one step each."""
         return self.words_of(text) if self.settings.decoder else whole_answer(text)
 
+    def copy(self, run: Sequence[Candidate]) -> list[AnswerWord]:
+        """What is written for these copies, made one after the other."""
+        return [
+            AnswerWord(word.text.strip(self.trim) or word.text, "corrected" if word.edits else "ocr", word.token)
+            for word in run
+        ]
+
     @abstractmethod
     def words_of(self, text: str) -> Phrase: ...
 
     @abstractmethod
-    def target(self, answers: Counter[str], choices: Choices, rng: random.Random) -> Target | None:
+    def target(self, labels: Sequence[str], choices: Choices, rng: random.Random) -> Target | None:
         """None if no answer can be written."""
 
     @abstractmethod
@@ -52,7 +72,8 @@ class PaperRecipe(AnswerRecipe):
     def words_of(self, text: str) -> Phrase:
         return paper_words(text)
 
-    def target(self, answers: Counter[str], choices: Choices, rng: random.Random) -> Target | None:
+    def target(self, labels: Sequence[str], choices: Choices, rng: random.Random) -> Target | None:
+        answers = Counter(map(simple_word, labels))
         return paper_target(answers, {answer: lattice(self.split(answer), choices) for answer in answers}, rng)
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
@@ -69,14 +90,15 @@ class SoftmaxRecipe(AnswerRecipe):
 
     trim = ":*|~®©™"  # the targets take `TOTAL:` for `total`, and the metrics would not
 
-    def __init__(self, settings: M4CSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: M4CSettings, least_steps: int) -> None:
+        super().__init__(settings, least_steps)
         self.openings = settings.openings
 
     def words_of(self, text: str) -> Phrase:
         return unpunctuated(text)
 
-    def target(self, answers: Counter[str], choices: Choices, rng: random.Random) -> Target | None:
+    def target(self, labels: Sequence[str], choices: Choices, rng: random.Random) -> Target | None:
+        answers = Counter(map(simple_word, labels))
         lattices = {answer: lattice(self.split(answer), choices) for answer in answers}
         if self.settings.fuzzy < 1 and not any(lattices.values()):
             for answer in answers:
@@ -100,5 +122,22 @@ class SoftmaxRecipe(AnswerRecipe):
         return torch.where(top > LEAST_COPY_SHARE * chance, first_copy + word, best), chance.clamp(max=1)
 
 
-def choose_recipe(settings: M4CSettings) -> AnswerRecipe:
-    return SoftmaxRecipe(settings) if settings.loss == "softmax" else PaperRecipe(settings)
+class PrintedRecipe(SoftmaxRecipe):
+    """`as_printed`: an answer is a run of the words' parts. Only one that is not printed uses the vocabulary."""
+
+    def copy(self, run: Sequence[Candidate]) -> list[AnswerWord]:
+        return [AnswerWord(text, "ocr", token) for text, token in joined(run)]
+
+    def target(self, labels: Sequence[str], choices: Choices, rng: random.Random) -> Target | None:
+        for forgiving in (False, self.settings.fuzzy < 1):
+            if runs := [run for label in labels for run in locate(label, choices.candidates, forgiving)]:
+                return printed_target(runs, choices.first_copy, rng)
+        answers, unread = Counter(map(simple_word, labels)), replace(choices, words=[])
+        return any_right_target(
+            answers, {answer: lattice(self.split(answer), unread) for answer in answers}, unread, rng
+        )
+
+
+def choose_recipe(settings: M4CSettings, printed: bool = False, least_steps: int = 0) -> AnswerRecipe:
+    kind = PrintedRecipe if printed else SoftmaxRecipe if settings.loss == "softmax" else PaperRecipe
+    return kind(settings, least_steps)

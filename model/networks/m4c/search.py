@@ -1,5 +1,6 @@
 """Writes answers step by step: each sample's likeliest first words are followed greedily, and the best answer wins."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from m4c.model.networks.m4c.batches.vocabulary import END, START, UNKNOWN
 from m4c.model.networks.m4c.recipes import AnswerRecipe
 from m4c.model.networks.m4c.transformer import HIDDEN
 from m4c.model.networks.network import AnswerWord, Prediction
+from m4c.pipeline.formats.question import UNANSWERABLE
 
 LEAST_OPENING_SHARE = 0.2  # of the likeliest first word's probability that another must have to be followed
 
@@ -79,14 +81,15 @@ def search(
 
 
 def spell(
-    choices: list[int], confidence: float, vocabulary: Sequence[str], words: Sequence[Candidate], trim: str
+    choices: list[int], confidence: float, vocabulary: Sequence[str], words: Sequence[Candidate], recipe: AnswerRecipe
 ) -> Prediction:
-    """Copied words keep their printed spelling, but for the characters in `trim` at their ends."""
-    written = []
-    for choice in choices[: choices.index(END) if END in choices else None]:
-        if choice < len(vocabulary):
-            written.append(AnswerWord(vocabulary[choice], "vocabulary"))
+    written: list[AnswerWord] = []
+    first_copy, made = len(vocabulary), itertools.takewhile(lambda choice: choice != END, choices)
+    for copied, run in itertools.groupby(made, lambda choice: choice >= first_copy):
+        if copied:
+            written += recipe.copy([words[choice - first_copy] for choice in run])
         else:
-            text, place, edits = words[choice - len(vocabulary)]
-            written.append(AnswerWord(text.strip(trim) or text, "corrected" if edits else "ocr", place))
+            written += [AnswerWord(vocabulary[choice], "vocabulary") for choice in run]
+    if recipe.settings.uncut and AnswerWord(UNANSWERABLE, "vocabulary") in written:
+        return Prediction(UNANSWERABLE, confidence, ())
     return Prediction(" ".join(word.text for word in written).replace(" 's", "'s"), confidence, tuple(written))

@@ -54,6 +54,12 @@ class M4CSettings(Section):
     """Write the answer word by word; false chooses one whole answer or one word, in one step."""
     steps: int = Field(default=32, ge=1)
     """The most words in an answer."""
+    uncut: bool = True
+    """Read all of a long page or document, in windows of `max_ocr` words, and raise `steps` if the training answers
+    need more. false cuts both, as the paper does."""
+    as_printed: bool | Literal["auto"] = "auto"
+    """Copy parts of words with the page's own spacing, and learn to say `unanswerable`. auto does if the questions are
+    your own and most of their answers are printed."""
     vocabulary: bool = True
     """Answers may use the fixed vocabulary."""
     copying: bool = True
@@ -67,10 +73,16 @@ class M4CSettings(Section):
     fuzzy: float = Field(default=0.6, ge=0, le=1)
     """With softmax: how alike a misread word must be to stand for an answer's word; 1 for exact matches only."""
 
+    @property
+    def can_copy_as_printed(self) -> bool:
+        return self.loss == "softmax" and self.decoder and self.copying
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not (self.vocabulary or self.copying):
             raise ValueError("vocabulary and copying are both off, so no answer could be written.")
+        if self.as_printed is True and not self.can_copy_as_printed:
+            raise ValueError("as_printed needs loss: softmax, with decoder and copying on.")
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         if self.word_pieces and (self.question_layers or self.question_from != "encoder"):

@@ -1,4 +1,4 @@
-"""Every size of an M4C that its settings do not give: they are read off the encoder and the features."""
+"""Every size of an M4C that its settings do not give: they are read off the encoder and the data."""
 
 from dataclasses import dataclass, field
 
@@ -21,3 +21,7 @@ class Sizes:
     extra: int = 0
     boxes: bool = False
     lexicon: list[str] = field(default_factory=list)  # see `build_lexicon`
+    # What the training data called for.
+    printed: bool = False  # whether answers are copied as printed, in parts of words
+    steps: int = 0  # that its longest answers need
+    topics: list[str] = field(default_factory=list)  # its questions' words, if all images were asked the same few

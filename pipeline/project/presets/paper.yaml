@@ -14,6 +14,7 @@ model:
     train_word_table: true
     standardise: false
     steps: 12
+    uncut: false
     word_pieces: 0
     corrections: false
     follow_order: false

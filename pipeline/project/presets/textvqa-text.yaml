@@ -10,6 +10,7 @@ model:
   max_ocr: 50
   m4c:
     steps: 12
+    uncut: false
     encoder: google-bert/bert-base-uncased
     joint_layers: 12
     pretrained_rate: 0.14

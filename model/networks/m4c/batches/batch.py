@@ -44,10 +44,11 @@ class Objects(TypedBatch):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidates(TypedBatch):
-    """The words that can be copied: those that were read, and their corrections."""
+    """What can be copied: the words that were read and their corrections, or else the words' parts."""
 
-    rows: Tensor  # [words]: in the table; a correction has the row of the word that was read
+    rows: Tensor  # [words]: in the table; a correction or a part has the row of the word that was read
     edits: Tensor  # [words]: 0 for a word as it was read
+    breaks: Tensor  # [words]: see `Candidate`
     grid: Grid  # [samples, most words]
     place: Tensor  # [samples, most words]: in the reading order; -1 for none
     writes: Tensor | None  # [samples, most words]: the first choice that writes the same text; only for answering

@@ -18,8 +18,10 @@ MOST_EDITS = 2  # the network is told of 0, 1 or more edits
 
 class Candidate(NamedTuple):
     text: str
-    place: int  # among the OCR words
+    token: int  # the OCR word that it is, corrects or is a part of
+    place: int  # in the reading order
     edits: int = 0  # 0 for the word as it was read
+    breaks: int = 0  # for a part: whether a space or a line break comes before it, and after
 
 
 class Speller:
@@ -37,9 +39,10 @@ class Speller:
         candidates: list[list[Candidate]] = [[] for _ in images]
         for own, ocr, doubtful in zip(candidates, images, doubts, strict=True):
             for place, token in enumerate(ocr.tokens[:limit]):
-                own.append(Candidate(token, place))
+                own.append(Candidate(token, place, place))
                 if place in doubtful and (offer := offers[doubtful[place]]):
-                    own.append(Candidate(offer, place, min(MOST_EDITS, Levenshtein.distance(doubtful[place], offer))))
+                    edits = min(MOST_EDITS, Levenshtein.distance(doubtful[place], offer))
+                    own.append(Candidate(offer, place, place, edits))
         return candidates
 
     def _doubts(self, ocr: Ocr, limit: int) -> dict[int, str]:

@@ -22,7 +22,7 @@ class Span(NamedTuple):
     """One image's rows in the tables."""
 
     objects: range
-    words: range
+    words: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,25 @@ class Gatherer:
     settings: ModelSettings
     sizes: Sizes
 
+    @property
+    def most_words(self) -> int | None:
+        return None if self.settings.m4c.uncut else self.settings.max_ocr
+
     def spans(self, records: Iterable[Record]) -> list[Span]:
         """Where each record's rows will lie."""
         spans, objects, words = [], range(0), range(0)
         for record in records:
             found = len(record.regions.boxes) if record.regions and self.sizes.objects else 0
-            read = len(record.ocr.tokens) if record.ocr else 0
+            read = len(record.ocr.tokens[: self.most_words]) if record.ocr else 0
             objects = range(objects.stop, objects.stop + min(found, self.settings.max_objects))
-            words = range(words.stop, words.stop + min(read, self.settings.max_ocr))
+            words = range(words.stop, words.stop + read)
             spans.append(Span(objects, words))
         return spans
 
     def tables(self, records: Sequence[Record]) -> Tables:
         return Tables(
             objects=_join([self._objects(record) for record in records], self.settings.max_objects),
-            words=_join([self._words(record) for record in records], self.settings.max_ocr),
+            words=_join([self._words(record) for record in records], self.most_words),
         )
 
     def hold(
@@ -52,7 +56,7 @@ class Gatherer:
     ) -> tuple[Tables, list[Span]] | None:
         """The tables of all those images on the device, unless they take more than `room` bytes."""
         spans, first = self.spans(map(read, range(images))), self.tables([read(0)])
-        objects, words = spans[-1].objects.stop, spans[-1].words.stop
+        objects, words = spans[-1].objects.stop, sum(len(span.words) for span in spans)
 
         def allocate(device: torch.device | str) -> Tables:
             return Tables(
@@ -65,9 +69,10 @@ class Gatherer:
         tables = allocate(device)
         for start in range(0, images, CHUNK):
             chunk = self.tables([read(image) for image in range(start, min(start + CHUNK, images))])
-            for whole, part, rows in zip(vars(tables).values(), vars(chunk).values(), spans[start], strict=True):
+            firsts = (spans[start].objects.start, sum(len(span.words) for span in spans[:start]))
+            for whole, part, row in zip(vars(tables).values(), vars(chunk).values(), firsts, strict=True):
                 for column, piece in zip(tensors_of(whole), tensors_of(part), strict=True):
-                    column[rows.start : rows.start + len(piece)] = piece
+                    column[row : row + len(piece)] = piece
         return tables, spans
 
     def _objects(self, record: Record) -> Columns:
@@ -96,6 +101,6 @@ class Gatherer:
         return columns
 
 
-def _join(images: list[Columns], limit: int) -> Features:
+def _join(images: list[Columns], limit: int | None) -> Features:
     joined = {name: np.concatenate([columns[name][:limit] for columns in images]) for name in images[0]}
     return Features(**{name: torch.from_numpy(array) for name, array in joined.items()})

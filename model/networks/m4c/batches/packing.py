@@ -78,8 +78,9 @@ def _candidates(samples: Sequence[Sample], answering: bool) -> Candidates:
     grid = lay_out([[len(sample.words) for sample in samples]])
     words = [word for sample in samples for word in sample.words]
     return Candidates(
-        rows=_indices([sample.span.words[word.place] for sample in samples for word in sample.words]),
+        rows=_indices([sample.span.words[word.token] for sample in samples for word in sample.words]),
         edits=_indices([word.edits for word in words]),
+        breaks=_indices([word.breaks for word in words]),
         grid=grid,
         place=_table(grid, [word.place for word in words], empty=-1),
         writes=_table(grid, [choice for sample in samples for choice in sample.writes]) if answering else None,

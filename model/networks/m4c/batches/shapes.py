@@ -116,6 +116,7 @@ def pad(batch: M4CBatch, shape: Shape) -> M4CBatch:
         words=Candidates(
             rows=_grow(batch.words.rows, room.words),
             edits=_grow(batch.words.edits, room.words),
+            breaks=_grow(batch.words.breaks, room.words),
             grid=_grid(batch.words.grid, kinds[2:3], *words),
             place=_grow(batch.words.place, *words, value=-1),
             writes=None if batch.words.writes is None else _grow(batch.words.writes, *words),

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
+from m4c.model.networks.m4c.batches.candidates import Candidate
 from m4c.model.networks.m4c.batches.vocabulary import END, Phrase
 from m4c.model.scoring.metrics import VOTERS, soft_vote
 
@@ -28,7 +29,7 @@ class Choices:
     vocabulary: Mapping[str, int]
     first_copy: int  # the choice that copies the image's first word
     words: Sequence[Phrase]  # the image's
-    places: Sequence[int]  # each word's place in the reading order
+    candidates: Sequence[Candidate]  # the same, as they were read
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def any_right_target(
     pool = [answer for answer in answers.elements() if lattices[answer]]
     if not pool:
         return None
-    fits, first, places = lattices[rng.choice(pool)], choices.first_copy, choices.places
+    fits, first, places = lattices[rng.choice(pool)], choices.first_copy, [word.place for word in choices.candidates]
     target = Target([], [])
     position = 0
     used: list[int] = []
@@ -103,6 +104,12 @@ def any_right_target(
             used.append(places[index - first])
     target.right.append({END: 1.0})
     return target
+
+
+def printed_target(runs: Sequence[Sequence[int]], first_copy: int, rng: random.Random) -> Target:
+    """The answer may begin at any place where it is printed. One of them is drawn, and followed to its end."""
+    drawn = [first_copy + part for part in rng.choice(runs)]
+    return Target(drawn, [{first_copy + run[0]: 1.0 for run in runs}, *({index: 1.0} for index in [*drawn[1:], END])])
 
 
 def stand_ins(answer: Phrase, choices: Choices, least_similarity: float) -> list[Phrase]:

@@ -7,14 +7,16 @@ from m4c.model.networks.m4c.batches.vocabulary import build_lexicon, build_vocab
 from m4c.model.networks.m4c.recipes import choose_recipe
 from m4c.model.networks.m4c.sizes import PHOC_BITS, Sizes
 from m4c.model.networks.m4c.start.pretrained import Encoder
+from m4c.model.networks.m4c.start.survey import Survey, survey
 from m4c.model.networks.network import Assets, Corpus
 from m4c.model.networks.settings import ModelSettings
 from m4c.model.networks.word_table import WIDTH, word_tokenizer
 from m4c.pipeline.base.errors import UserError
+from m4c.pipeline.formats.question import UNANSWERABLE
 
 
 def make_assets(settings: ModelSettings, corpus: Corpus) -> Assets:
-    own, record = settings.m4c, corpus.sample
+    own, record, found = settings.m4c, corpus.sample, survey(settings, corpus)
     encoder = Encoder(own.encoder)
     scratch = [own.width, own.heads, 4 * own.width]
     if own.question_from == "glove":
@@ -50,20 +52,34 @@ def make_assets(settings: ModelSettings, corpus: Corpus) -> Assets:
         phoc=PHOC_BITS if record.words and own.phoc else 0,
         extra=extra.shape[1] if extra is not None and own.extra else 0,
         boxes=boxes and own.boxes,
-        lexicon=build_lexicon(corpus.questions) if own.corrections and own.copying else [],
+        lexicon=build_lexicon(corpus.questions) if own.corrections and own.copying and not found.printed else [],
+        printed=found.printed,
+        steps=found.steps,
+        topics=found.topics,
     )
-    vocabulary = build_vocabulary(corpus.vocabulary_questions, settings, choose_recipe(own).split)
-    return Assets(vocabulary=vocabulary, tokenizer=tokenizer, sizes=asdict(sizes))
+    return Assets(vocabulary=_vocabulary(settings, found), tokenizer=tokenizer, sizes=asdict(sizes))
 
 
 def widen_assets(assets: Assets, settings: ModelSettings, corpus: Corpus) -> Assets:
     """For fine-tuning. The old vocabulary keeps its places, and the new words follow it."""
-    settings = settings.model_copy(update={"answers_file": ""})
-    found = build_vocabulary(corpus.vocabulary_questions, settings, choose_recipe(settings.m4c).split)
-    sizes = assets.sizes
-    if sizes["lexicon"]:
-        sizes = sizes | {"lexicon": list(dict.fromkeys(build_lexicon(corpus.questions) + sizes["lexicon"]))}
-    return replace(assets, vocabulary=assets.vocabulary + sorted(set(found).difference(assets.vocabulary)), sizes=sizes)
+    old = Sizes(**assets.sizes)
+    found = survey(settings, corpus, printed_before=old.printed)
+    words = _vocabulary(settings.model_copy(update={"answers_file": ""}), found)
+    lexicon = build_lexicon(corpus.questions) + old.lexicon if old.lexicon and not found.printed else []
+    sizes = replace(
+        old,
+        lexicon=list(dict.fromkeys(lexicon)),
+        printed=found.printed,
+        steps=max(old.steps, found.steps),
+        topics=sorted({*old.topics, *found.topics}) if found.topics else [],
+    )
+    vocabulary = assets.vocabulary + sorted(set(words).difference(assets.vocabulary))
+    return replace(assets, vocabulary=vocabulary, sizes=asdict(sizes))
+
+
+def _vocabulary(settings: ModelSettings, found: Survey) -> list[str]:
+    words = build_vocabulary(found.vocabulary_questions, settings, choose_recipe(settings.m4c).split)
+    return words + [UNANSWERABLE] * (found.abstains and settings.m4c.vocabulary and UNANSWERABLE not in words)
 
 
 def joint_layers(settings: ModelSettings) -> range:
