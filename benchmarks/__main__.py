@@ -26,6 +26,8 @@ BENCHMARKS = {
     "ready-accuracy": "ready_accuracy:run",
     "ready-fit": "ready_fit:run",
     "ready-teach": "ready_teach:run",
+    **{f"documents-{name}": f"documents:{name}" for name in ("sroie", "wildreceipt", "funsd")},
+    "layoutlm": "layoutlm:run",
     "ocr": "ocr:against_easyocr",
     "ocr-rapid": "ocr:against_rapidocr",
     "ocr-quality": "ocr:quality",

@@ -1,13 +1,9 @@
 """The ready model labels receipts, and M4C trains on its answers. Both are scored on the true labels of others."""
 
-import json
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from benchmarks.extract import ROOT
+from benchmarks.documents import m4c
 from benchmarks.ready_sets import SCORED_DOCUMENTS, Asked, by_image, data_folder
 from benchmarks.timing import Options, Result
 from m4c.model import Model
@@ -15,7 +11,6 @@ from m4c.model.scoring.metrics import score
 
 RECEIPTS = 150
 MIN_CONFIDENCE = 0.3
-STUDENT = ["regions.detector=none", "model.max_ocr=200"]
 
 
 def run(options: Options) -> Result:
@@ -25,18 +20,12 @@ def run(options: Options) -> Result:
     for asked in unlabelled:
         (images / asked.path.name).symlink_to(asked.path)
 
-    def m4c(*arguments: object, settings: Sequence[str] = ()) -> tuple[dict[str, Any], float]:
-        changes = [f"--set={change}" for change in (*settings, f"run.device={options.device}")]
-        command, start = [sys.executable, ROOT / "cli.py", *arguments, *changes, "--json"], time.perf_counter()
-        printed = subprocess.check_output(list(map(str, command)), cwd=options.scratch)
-        return json.loads(printed), time.perf_counter() - start
-
     asks = [f"--ask={text}" for text in dict.fromkeys(q.text for asked in unlabelled for q in asked.questions)]
-    labels, labelling = m4c(
-        "predict", "--model=ready", "--images", images, *asks, "--min-confidence", MIN_CONFIDENCE, "--out=labels.csv"
-    )
-    m4c("extract", "--images", images, settings=STUDENT)
-    _, training = m4c("train", "--train=labels.csv", "--out=student", settings=STUDENT)
+    start, doubt = time.perf_counter(), f"--min-confidence={MIN_CONFIDENCE}"
+    labels = m4c(options, "predict", "--model=ready", "--images", images, *asks, doubt, "--out=labels.csv")
+    labelling = time.perf_counter() - start
+    m4c(options, "extract", "--preset=documents", "--images", images)
+    training = m4c(options, "train", "--preset=documents", "--train=labels.csv", "--out=student")["seconds"]
     scored = by_image(data, "sroie", "val")[:SCORED_DOCUMENTS]
     teacher = measure(Model.load("ready", options.device, cache=False), scored)
     student = measure(Model.load(options.scratch / "student", options.device, cache=False), scored)

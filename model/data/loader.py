@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,16 @@ class Updates:
         """Indices into `items`."""
         seed, size = self.settings.seed, len(self.items)
         drawn = range(step * self.batch_size, (step + 1) * self.batch_size)[self.processes.rank :: self.processes.count]
-        indices = [int(_shuffled(seed, index // size, size)[index % size]) for index in drawn]
-        parts = -(-len(indices) // self.settings.micro_batch)
-        return [indices[part::parts] for part in range(parts)]
+        indices = [int(_shuffled(seed, index // size, self._groups)[index % size]) for index in drawn]
+        return _split(indices, -(-len(indices) // self.settings.micro_batch))
+
+    @cached_property
+    def _groups(self) -> "_Groups":
+        """Questions are shuffled one by one, or image by image if the batcher says `by_image`."""
+        if not getattr(self.batcher, "by_image", False):
+            return _Groups(np.arange(len(self.items)))
+        numbers: dict[tuple[int, str], int] = {}
+        return _Groups(np.array([numbers.setdefault((id(store), q.image), len(numbers)) for q, store in self.items]))
 
     def rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, step])
@@ -65,12 +72,23 @@ class Updates:
         parts = min(len(indices), math.ceil(self.load(batch)))
         if parts <= 1:
             return [batch]
-        return [batch for part in range(parts) for batch in self._batches(indices[part::parts], step)]
+        return [batch for part in _split(indices, parts) for batch in self._batches(part, step)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Groups:
+    of_item: np.ndarray  # numbered from 0
 
 
 @lru_cache(maxsize=2)
-def _shuffled(seed: int, epoch: int, size: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch, size]).permutation(size)
+def _shuffled(seed: int, epoch: int, groups: _Groups) -> np.ndarray:
+    count = int(groups.of_item.max()) + 1
+    turn = np.argsort(np.random.default_rng([seed, epoch, count]).permutation(count))
+    return np.argsort(turn[groups.of_item], kind="stable")
+
+
+def _split(indices: list[int], parts: int) -> list[list[int]]:
+    return [part.tolist() for part in np.array_split(indices, parts)]
 
 
 def prefetched(

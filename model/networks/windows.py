@@ -1,16 +1,17 @@
 """Reads a long page or a document in overlapping windows, each of which the network takes for a whole image."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from m4c.model.networks.network import Prediction
+from m4c.model.networks.network import Example, Prediction
 from m4c.pipeline.store.records import Ocr, Record
 
 OVERLAP = 0.25  # of a window; an answer no longer than that lies whole in one
+Turn = tuple[int, range | None]  # an example, and one of its windows; None for all of it
 
 
 def windows_of(ocr: Ocr | None, size: int) -> list[range]:
@@ -41,6 +42,21 @@ def with_words(record: Record, kept: Sequence[int]) -> Record:
         regions=chosen(regions, "word_appearance"),
         words=chosen(words, "fasttext", "phoc", "extra"),
     )
+
+
+def in_turns(windows: Sequence[Sequence[range]]) -> list[Turn]:
+    """Every example's first window, then every second one, so that questions about one window are neighbours."""
+    ranks = range(max([1, *map(len, windows)]))
+    return [
+        (i, own[rank] if own else None) for rank in ranks for i, own in enumerate(windows) if rank < max(1, len(own))
+    ]
+
+
+def views(examples: Sequence[Example], turns: Sequence[Turn]) -> Iterator[Example]:
+    for (_, window), group in itertools.groupby(turns, lambda turn: (id(examples[turn[0]].record), turn[1])):
+        asked = [examples[index] for index, _ in group]
+        record = asked[0].record if window is None else with_words(asked[0].record, window)
+        yield from (Example(example.question, record) for example in asked)
 
 
 def best_of(windows: Sequence[range], predictions: Sequence[Prediction]) -> Prediction:

@@ -1,7 +1,7 @@
 """Runs a network on questions."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from tqdm import tqdm
@@ -11,7 +11,7 @@ from m4c.model.data.feeds import ReplayedAnswers
 from m4c.model.data.loader import to_device
 from m4c.model.networks.network import Example, Network, Prediction
 from m4c.model.networks.replay import choose_execution
-from m4c.model.networks.windows import best_of, with_words
+from m4c.model.networks.windows import best_of, in_turns, views
 from m4c.model.scoring.calibration import calibrated
 from m4c.model.scoring.settings import EvaluateSettings
 from m4c.model.training.precision import autocast
@@ -33,9 +33,11 @@ class Answerer:
 
     def answer(self, examples: Sequence[Example]) -> list[Prediction]:
         windows = [own if len(own := self.network.windows(example)) > 1 else [] for example in examples]
-        views = (view for example, own in zip(examples, windows, strict=True) for view in _views(example, own))
-        found = self._answer_each(views)
-        chosen = [best_of(own, [next(found) for _ in own]) if own else next(found) for own in windows]
+        turns = in_turns(windows)
+        found: list[list[Prediction]] = [[] for _ in examples]
+        for (index, _), prediction in zip(turns, self._answer_each(views(examples, turns)), strict=True):
+            found[index].append(prediction)
+        chosen = [best_of(own, answers) if own else answers[0] for own, answers in zip(windows, found, strict=True)]
         return self._calibrated(examples, chosen)
 
     def _answer_each(self, examples: Iterator[Example]) -> Iterator[Prediction]:
@@ -75,10 +77,6 @@ class Answerer:
                 replayed = ReplayedAnswers(self.network, device, self.dtype, execution)
                 return map(self._calibrated, read, replayed(groups, stages))
         return (self.answer(read_examples(group, stages)) for group in groups)
-
-
-def _views(example: Example, windows: Sequence[range]) -> Iterable[Example]:
-    return (Example(example.question, with_words(example.record, own)) for own in windows) if windows else [example]
 
 
 def answers_of(predictions: Sequence[Prediction | None]) -> list[str | None]:

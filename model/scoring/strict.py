@@ -20,7 +20,7 @@ _TYPOGRAPHY = str.maketrans(
 _LETTER = r"[^\W\d_]"
 _ARTICLE = re.compile(rf"(?<!\S)(?:(?:the|an) (?=\S)|a (?={_LETTER}{{2}}))")  # not the A of `Block A` or `A 12`
 _SPLIT_POSSESSIVE = re.compile(r" 's\b")  # as MMF's models write it
-_DEBIT = re.compile(r"\(\D{0,4}\d[\d.,' ]*\D{0,4}\)\.?")  # accountants write -17.30 as (17.30)
+DEBIT = re.compile(r"\(\D{0,4}\d[\d.,' ]*\D{0,4}\)\.?")  # accountants write -17.30 as (17.30)
 _PUNCTUATION = re.compile(
     rf"""(?<=\d)[.,:;/'](?=\d) | (?<!{_LETTER})[.,](?=\d)  # inside a number, or before its decimals
       | (?<=\d)['"] | (?<=\w)'(?=\w)  # feet and inches; an apostrophe
@@ -44,7 +44,7 @@ def plain_text(answer: str) -> str:
 def strict_form(answer: str) -> str:
     """Empty only for an empty answer."""
     text = _SPLIT_POSSESSIVE.sub("'s", plain_text(answer))
-    if _DEBIT.fullmatch(text):
+    if DEBIT.fullmatch(text):
         return text.removesuffix(".")
     words = _PUNCTUATION.sub(_without_punctuation, _ARTICLE.sub("", text)).split()
     return _SPACED_SIGN.sub(r"\1", " ".join(WORD_REPLACEMENTS.get(word, word) for word in words)) or text

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from m4c.model.networks.kernels import Dropout, Linear
-from m4c.model.networks.m4c.batches.batch import Features
+from m4c.model.networks.m4c.batches.batch import Features, Fields
 from m4c.model.networks.m4c.transformer import EPSILON, initialise
 
 
@@ -27,6 +27,19 @@ class TextEmbedding(nn.Module):
         ids, positions, segments = pieces
         x = self.widen(self.piece(ids)) + self.position(positions) + self.segment(segments)
         return self.dropout(self.norm(x)).to(compute_dtype(x))
+
+
+class FieldEmbedding(nn.Module):
+    """A question that only the decoder sees: the mean of its word pieces, which is added to every step."""
+
+    def __init__(self, piece_width: int, width: int) -> None:
+        super().__init__()
+        self.widen = nn.Linear(piece_width, width) if piece_width != width else nn.Identity()
+        self.norm = nn.LayerNorm(width, EPSILON)
+
+    def forward(self, fields: Fields, table: Tensor) -> Tensor:
+        """`table` is that of the word pieces. -> [questions, width]"""
+        return self.norm(self.widen(F.embedding_bag(fields.pieces, table, fields.starts)))
 
 
 class Standardise(nn.Module):

@@ -20,7 +20,7 @@ from m4c.model.networks.m4c.batches.batcher import M4CBatcher
 from m4c.model.networks.m4c.batches.candidates import MOST_EDITS
 from m4c.model.networks.m4c.batches.printed import BREAKS
 from m4c.model.networks.m4c.decoder import Pointer, PreviousChoice
-from m4c.model.networks.m4c.embeddings import RegionEmbedding, TextEmbedding, compute_dtype, marks
+from m4c.model.networks.m4c.embeddings import FieldEmbedding, RegionEmbedding, TextEmbedding, compute_dtype, marks
 from m4c.model.networks.m4c.search import Drafts, search, spell
 from m4c.model.networks.m4c.sizes import Sizes
 from m4c.model.networks.m4c.start.assets import make_assets, widen_assets
@@ -38,9 +38,10 @@ CORRECTION_PENALTY = 2.0  # taken from a correction's score when answering, sinc
 
 @dataclass(frozen=True)
 class Encoded:
-    """What every decoding step needs of the inputs. But for the cache, each is [samples, most words, ...]."""
+    """What every decoding step needs of the inputs. From `words` on, each is [questions, most words, ...]."""
 
     cache: Cache
+    fields: Tensor | None
     words: Tensor
     keys: Tensor
     place: Tensor
@@ -56,7 +57,7 @@ class M4C(FixedShapeNetwork):
         *Network.adjustable,
         *("answers", "answers_min_count", "m4c.dropout", "m4c.attention_dropout", "m4c.pretrained_rate"),
         *("m4c.train_word_table", "m4c.openings", "m4c.fuzzy", "m4c.correct_without_confidence"),
-        *("m4c.uncut", "m4c.as_printed"),
+        *("m4c.uncut", "m4c.as_printed", "m4c.read_once"),
     )
     renewed = ("max_ocr", "m4c.uncut")
 
@@ -80,6 +81,7 @@ class M4C(FixedShapeNetwork):
         self.words = RegionEmbedding(appearance=sizes.word_appearance, boxes=sizes.boxes, **regions | spelling)
         self.edits = marks(MOST_EDITS + 1, width, 0.05) if sizes.lexicon else None
         self.breaks = marks(BREAKS, width, 0.15) if sizes.printed else None
+        self.field = FieldEmbedding(sizes.piece_width, width) if sizes.read_once else None
         self.dropout = Dropout(own.dropout)
         self.previous = PreviousChoice(self.recipe.steps, width, own.dropout)
         self.joint = Transformer(own.joint_layers, *sizes.joint, **dropouts)
@@ -130,13 +132,23 @@ class M4C(FixedShapeNetwork):
         slots, most = batch.steps.grid.slots, batch.steps.previous.shape[1]
         choices = batch.steps.previous.flatten()[slots]
         step = (slots % most).clamp(max=self.recipe.steps - 1)  # padding may lie beyond the last
-        return self.previous(choices, slots // most, step, self.classifier.weight, batch.words.grid.spread(words))
+        copyable = batch.by_question(batch.words.grid.spread(words))
+        previous = self.previous(choices, slots // most, step, self.classifier.weight, copyable)
+        fields = self.embed_fields(batch)
+        return previous if fields is None else previous + F.embedding(slots // most, fields)
+
+    def embed_fields(self, batch: M4CBatch) -> Tensor | None:
+        if self.field is None or batch.fields is None:
+            return None
+        return self.field(batch.fields, self.text.piece.weight).to(compute_dtype(batch.fields.page))
 
     def point(self, batch: M4CBatch, step_states: Tensor, word_states: Tensor) -> Tensor:
         assert batch.steps is not None
-        steps, keys = batch.steps.grid, batch.words.grid.spread(self.pointer.key(word_states))
-        copied = batch.steps.previous - self.classifier.out_features
-        return steps.collect(self.pointer(steps.spread(step_states), keys, batch.words.place, copied))
+        keys, place = map(
+            batch.by_question, (batch.words.grid.spread(self.pointer.key(word_states)), batch.words.place)
+        )
+        steps, copied = batch.steps.grid, batch.steps.previous - self.classifier.out_features
+        return steps.collect(self.pointer(steps.spread(step_states), keys, place, copied))
 
     def kept_numbers(self, batch: M4CBatch) -> int:
         question = self.question.kept_numbers(batch.text.grid) if batch.text.grid else 0
@@ -160,20 +172,25 @@ class M4C(FixedShapeNetwork):
         inputs, words = self.embed(batch), batch.words
         word_states, cache = self.joint.encode(torch.cat(inputs), batch.joint, batch.read, self.recipe.steps)
         assert words.writes is not None
+        if batch.fields:
+            cache.keep(batch.fields.page)
         return Encoded(
             cache=cache,
-            words=words.grid.spread(inputs[2]),
-            keys=words.grid.spread(self.pointer.key(word_states)),
-            place=words.place,
-            writes=words.writes,
-            penalty=words.grid.spread(CORRECTION_PENALTY * (words.edits[:, None] > 0))[..., 0],
+            fields=self.embed_fields(batch),
+            words=batch.by_question(words.grid.spread(inputs[2])),
+            keys=batch.by_question(words.grid.spread(self.pointer.key(word_states))),
+            place=batch.by_question(words.place),
+            writes=batch.by_question(words.writes),
+            penalty=batch.by_question(words.grid.spread(CORRECTION_PENALTY * (words.edits[:, None] > 0))[..., 0]),
         )
 
     def advance(self, encoded: Encoded, drafts: Drafts, width: int) -> Drafts:
         """One decoding step: the same blocks as in `forward`, for one token of each draft."""
         sample, step = drafts.sample, drafts.step
         previous = self.previous(drafts.last[:, 0], sample, step, self.classifier.weight, encoded.words)
-        states = self.joint.step(previous, encoded.cache, step)
+        states = self.joint.step(
+            previous if encoded.fields is None else previous + encoded.fields[sample], encoded.cache, step
+        )
         copied = drafts.choices - self.classifier.out_features
         copies = self.pointer(states[:, None], encoded.keys[sample], encoded.place[sample], copied)[:, 0]
         scores = torch.cat([self.classifier(states).float(), copies - encoded.penalty[sample]], dim=1)

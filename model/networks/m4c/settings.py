@@ -60,6 +60,9 @@ class M4CSettings(Section):
     as_printed: bool | Literal["auto"] = "auto"
     """Copy parts of words with the page's own spacing, and learn to say `unanswerable`. auto does if the questions are
     your own and most of their answers are printed."""
+    read_once: bool = True
+    """With as_printed, if all images are asked the same few questions: only the decoder sees the question, so a page is
+    read once for all of them."""
     vocabulary: bool = True
     """Answers may use the fixed vocabulary."""
     copying: bool = True

@@ -24,4 +24,5 @@ class Sizes:
     # What the training data called for.
     printed: bool = False  # whether answers are copied as printed, in parts of words
     steps: int = 0  # that its longest answers need
+    read_once: bool = False  # whether a page is read without the question
     topics: list[str] = field(default_factory=list)  # its questions' words, if all images were asked the same few

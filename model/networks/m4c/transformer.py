@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from m4c.model.networks.kernels import Dropout, Linear
-from m4c.model.networks.m4c.batches.rows import Grid, aligned
+from m4c.model.networks.m4c.batches.rows import BRANCH, Grid, aligned
 
 EPSILON = 1e-12
 HIDDEN = -10000.0  # added to a logit that must not be chosen
@@ -126,8 +126,10 @@ class Transformer(nn.Module):
 
 
 def prefix_mask(queries: Grid, keys: Grid, dtype: torch.dtype) -> Tensor:
-    """A token sees its own sample's inputs, and the decoding steps up to its own. [rows, 1, queries, keys]"""
-    sees = (queries.sample[:, :, None] == keys.sample[:, None]) & (queries.step[:, :, None] >= keys.step[:, None])
+    """A token sees its own sample's inputs, and its own answer's steps up to itself. [rows, 1, queries, keys]"""
+    back = queries.step[:, :, None] - keys.step[:, None]
+    earlier = (back >= 0) & ((back < BRANCH // 2) | (keys.step[:, None] == 0))
+    sees = (queries.sample[:, :, None] == keys.sample[:, None]) & earlier
     return torch.where(sees, 0.0, HIDDEN).to(dtype)[:, None]
 
 

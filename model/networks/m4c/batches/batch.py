@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from torch import Tensor
+from torch.nn import functional as F
 
 from m4c.model.networks.batch import TypedBatch
 from m4c.model.networks.m4c.batches.candidates import Candidate
@@ -69,6 +70,15 @@ class Steps(TypedBatch):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fields(TypedBatch):
+    """Questions that only the decoder sees. The inputs' samples are then pages, and the steps' are questions."""
+
+    page: Tensor  # [questions]: the sample that each is asked of
+    pieces: Tensor  # [pieces]: of the words that say what is asked
+    starts: Tensor  # [questions]: where its pieces begin
+
+
+@dataclass(frozen=True, kw_only=True)
 class M4CBatch(TypedBatch):
     tables: Tables
     text: Text
@@ -79,4 +89,11 @@ class M4CBatch(TypedBatch):
     read: Grid  # of those whose final states are needed: words and steps
     count: int  # of the steps
     candidates: list[list[Candidate]]  # each sample's; only for answering
+    fields: Fields | None = None  # if a page is read once for all its questions
     padded: bool = False
+
+    def by_question(self, rows: Tensor) -> Tensor:
+        """[samples, ...] -> [questions, ...]"""
+        if self.fields is None:
+            return rows
+        return F.embedding(self.fields.page, rows.flatten(1)).unflatten(1, rows.shape[1:])  # sums in a fixed order

@@ -10,7 +10,7 @@ from m4c.model.networks.m4c.batches import shapes
 from m4c.model.networks.m4c.batches.batch import M4CBatch, Tables
 from m4c.model.networks.m4c.batches.candidates import Candidate, Speller
 from m4c.model.networks.m4c.batches.features import Gatherer, Span
-from m4c.model.networks.m4c.batches.lessons import Lessons
+from m4c.model.networks.m4c.batches.lessons import Lessons, topic
 from m4c.model.networks.m4c.batches.memo import Memo
 from m4c.model.networks.m4c.batches.packing import Sample, pack
 from m4c.model.networks.m4c.batches.printed import parts_of
@@ -34,6 +34,7 @@ class M4CBatcher:
         self.recipe = choose_recipe(settings.m4c, self.sizes.printed, self.sizes.steps)
         window = settings.max_ocr if settings.m4c.uncut else None
         self.lessons = Lessons(window=window, printed=self.sizes.printed, topics=self.sizes.topics)
+        self.by_image = self.sizes.read_once
         self.gatherer = Gatherer(settings, self.sizes)
         self.hold = self.gatherer.hold
         self.speller = Speller(self.sizes.lexicon, assets.tokenizer, settings.m4c.correct_without_confidence)
@@ -82,7 +83,7 @@ class M4CBatcher:
         """A question whose answer cannot be written gives no gradient, so it is not computed."""
         useful = [sample for sample in samples if sample.target != NO_TARGET] or samples[:1]
         own_layers = self.settings.m4c.question_layers > 0
-        return pack(useful, tables, positions=self.sizes.positions, question_layers=own_layers)
+        return pack(useful, tables, positions=self.sizes.positions, question_layers=own_layers, once=self.by_image)
 
     def _lessons(
         self, examples: Sequence[Example], rng: np.random.Generator | None
@@ -92,7 +93,11 @@ class M4CBatcher:
             return examples, [range(self.settings.max_ocr)] * len(examples)
         salt = int(rng.spawn(1)[0].integers(1 << 62))
         drawn = [self.lessons.draw(example, _own_draws(example.question, salt)) for example in examples]
-        shown = [Example(asked, with_words(e.record, words)) for e, (asked, words) in zip(examples, drawn, strict=True)]
+        records = {(id(e.record), *words): e.record for e, (_, words) in zip(examples, drawn, strict=True)}
+        records = {key: with_words(record, key[1:]) for key, record in records.items()}
+        shown = [
+            Example(asked, records[id(e.record), *words]) for e, (asked, words) in zip(examples, drawn, strict=True)
+        ]
         return shown, [words for _, words in drawn]
 
     def _target(self, question: Question, words: list[Candidate], salt: int) -> Target:
@@ -116,7 +121,7 @@ class M4CBatcher:
 
     def _question_pieces(self, text: str) -> list[int]:
         """A question that is cut short keeps its end mark."""
-        encoding = self.tokenizer.encode(text)
+        encoding = self.tokenizer.encode(" ".join(topic(text)) if self.sizes.read_once else text)
         ids, limit = encoding.ids or [0], self.settings.max_question
         marked = len(ids) > limit and encoding.special_tokens_mask[-1]
         return ids[: limit - 1] + ids[-1:] if marked else ids[:limit]

@@ -1,16 +1,16 @@
 """Works out every index that the network needs, off the device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from m4c.model.networks.m4c.batches.batch import Candidates, M4CBatch, Objects, Steps, Tables, Text
+from m4c.model.networks.m4c.batches.batch import Candidates, Fields, M4CBatch, Objects, Steps, Tables, Text
 from m4c.model.networks.m4c.batches.candidates import Candidate
 from m4c.model.networks.m4c.batches.features import Span
-from m4c.model.networks.m4c.batches.rows import Grid, lay_out, share_rows
+from m4c.model.networks.m4c.batches.rows import BRANCH, Grid, count_up, lay_out, share_rows
 from m4c.model.networks.m4c.batches.targets import Target
 from m4c.model.networks.m4c.batches.vocabulary import START
 
@@ -27,25 +27,45 @@ class Sample:
     target: Target | None  # for training
 
 
-def pack(samples: Sequence[Sample], tables: Tables, *, positions: int, question_layers: bool) -> M4CBatch:
-    """Either all samples have a target, or none has."""
-    pieces, text = _pieces(samples, positions)
-    inputs = [text, [len(sample.span.objects) for sample in samples], [len(sample.words) for sample in samples]]
+def pack(samples: Sequence[Sample], tables: Tables, *, positions: int, question_layers: bool, once: bool) -> M4CBatch:
+    """Either all samples have a target, or none has. With `once`, questions about one page share its tokens."""
+    page = _page_numbers(samples) if once else list(range(len(samples)))
+    if samples[0].target:  # a page's steps lie together
+        page, samples = sorted(page), [samples[index] for index in np.argsort(page, kind="stable")]
+    firsts = [samples[index] for index in np.unique(page, return_index=True)[1]]
+    pages = [replace(sample, question=sample.question[:1]) for sample in firsts] if once else samples
+    pieces, text = _pieces(pages, positions)
+    inputs = [text, [len(one.span.objects) for one in pages], [len(one.words) for one in pages]]
     targets = [sample.target for sample in samples if sample.target]
-    steps = [len(target.right) for target in targets]
-    # Decoding keeps a row of keys and values for each sample. Training has no such need.
-    rows = share_rows(np.sum([*inputs, steps], axis=0)) if targets else None
+    steps, numbers, rows = [], None, None
+    if lengths := [len(target.right) for target in targets]:
+        steps = np.bincount(page, lengths).astype(int).tolist()
+        numbers = count_up(lengths) + BRANCH * np.repeat(count_up(np.bincount(page)), lengths)
+        rows = share_rows(np.sum([*inputs, steps], axis=0))  # not for decoding, which keeps a row for each sample
     return M4CBatch(
         tables=tables,
         text=Text(pieces=pieces, grid=lay_out([text]) if question_layers else None),
-        objects=_objects([sample.span.objects for sample in samples]),
-        words=_candidates(samples, answering=not targets),
+        objects=_objects([one.span.objects for one in pages]),
+        words=_candidates(pages, answering=not targets),
         steps=_steps(targets) if targets else None,
-        joint=lay_out(inputs, steps, rows),
-        read=lay_out(inputs[2:], steps, rows),
+        joint=lay_out(inputs, steps, rows, numbers=numbers),
+        read=lay_out(inputs[2:], steps, rows, numbers=numbers),
         count=sum(steps),
         candidates=[] if targets else [sample.words for sample in samples],
+        fields=_fields(samples, page) if once else None,
     )
+
+
+def _page_numbers(samples: Sequence[Sample]) -> list[int]:
+    numbers: dict[tuple[range, tuple[int, ...]], int] = {}
+    return [numbers.setdefault((sample.span.objects, tuple(sample.span.words)), len(numbers)) for sample in samples]
+
+
+def _fields(samples: Sequence[Sample], page: list[int]) -> Fields:
+    """A question's first and last pieces only mark its ends."""
+    pieces = [sample.question[1:-1] for sample in samples]
+    starts = np.cumsum([0, *map(len, pieces[:-1])])
+    return Fields(page=_indices(page), pieces=_indices([one for own in pieces for one in own]), starts=_indices(starts))
 
 
 def _pieces(samples: Sequence[Sample], positions: int) -> tuple[Tensor, list[int]]:

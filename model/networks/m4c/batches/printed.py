@@ -15,6 +15,7 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
 from m4c.model.networks.m4c.batches.candidates import Candidate
+from m4c.model.scoring.strict import DEBIT
 from m4c.pipeline.store.records import Ocr
 
 SYMBOLS = "$€£¥₹%&@#+"
@@ -78,6 +79,8 @@ def joined(parts: Sequence[Candidate]) -> list[tuple[str, int]]:
 
 def _trimmed(text: str) -> str:
     text = _EDGES.sub("", text)
+    if _BRACKETED.fullmatch(text) and not DEBIT.fullmatch(text):
+        return text[1:-1]
     unpaired = _BRACKETED.sub("", text)
     if text.startswith("(") and unpaired.startswith("(") and ")" not in unpaired:
         return text[1:]
@@ -93,33 +96,30 @@ def letters(text: str) -> str:
 def locate(answer: str, parts: Sequence[Candidate], forgiving: bool = True) -> list[list[int]]:
     """Each place where the answer is printed, as indices of parts. Failing that, the nearest misreading of it."""
     wanted, keys = letters(answer), [letters(part.text) for part in parts]
-    if not wanted or wanted in SEEN_NOT_READ:
+    if not wanted or wanted in SEEN_NOT_READ or not any(keys):
         return []
     page, edges = "".join(keys), [0, *itertools.accumulate(map(len, keys))]
     starts = {edge: index for index, edge in enumerate(edges[:-1]) if keys[index]}
     ends = {edge: index for index, edge in enumerate(edges[1:]) if keys[index]}
-    runs = []
-    for found in re.finditer(f"(?={re.escape(wanted)})", page):
-        first, last = starts.get(found.start()), ends.get(found.start() + len(wanted))
-        if first is not None and last is not None:
-            runs.append(list(range(first, last + 1)))
-            if first and not keys[first - 1]:  # perhaps its sign
-                runs.append(list(range(first - 1, last + 1)))
-    if runs:  # 1250, 12.50 and -12.50 have the same letters
-        label = "".join(answer.casefold().split())
-        texts = ["".join(word for word, _ in joined([parts[index] for index in run])).casefold() for run in runs]
-        costs = [
-            (Indel.distance(label, text), not keys[run[0]] and text[:1] != label[0])
-            for text, run in zip(texts, runs, strict=True)
-        ]
-        return [run for run, cost in zip(runs, costs, strict=True) if cost == min(costs)]
-    near = fuzz.partial_ratio_alignment(wanted, page) if forgiving and page else None
+    found = [match.start() for match in re.finditer(f"(?={re.escape(wanted)})", page)]
+    exact = [range(starts[at], ends[at + len(wanted)] + 1) for at in found if at in starts and at + len(wanted) in ends]
+    if exact:
+        signed = [range(run.start - 1, run.stop) for run in exact if run.start and parts[run.start - 1].text == "-"]
+        return _best_punctuated(answer, parts, exact + signed)
+    near = fuzz.partial_ratio_alignment(wanted, page) if forgiving else None
     if not near:
         return []
-    run = _improved(
-        wanted, keys, range(bisect_right(edges, near.dest_start) - 1, bisect_right(edges, near.dest_end - 1))
-    )
+    start = range(bisect_right(edges, near.dest_start) - 1, bisect_right(edges, near.dest_end - 1))
+    run = _improved(wanted, keys, start)
     return [run] if Indel.normalized_similarity(wanted, "".join(keys[i] for i in run)) >= LEAST_SIMILARITY else []
+
+
+def _best_punctuated(answer: str, parts: Sequence[Candidate], runs: Sequence[range]) -> list[list[int]]:
+    """1250, 12.50 and -12.50 have the same letters."""
+    label = "".join(answer.casefold().split())
+    texts = ["".join(word for word, _ in joined(parts[run.start : run.stop])).casefold() for run in runs]
+    costs = [Indel.distance(label, text) for text in texts]
+    return [list(run) for run, cost in zip(runs, costs, strict=True) if cost == min(costs)]
 
 
 def _improved(wanted: str, keys: Sequence[str], start: range) -> list[int]:

@@ -15,6 +15,7 @@ from m4c.model.networks.batch import TypedBatch
 
 # Rows are a whole number of vector registers long, so that their length never changes the order of a sum.
 ALIGN = 16
+BRANCH = 1 << 16  # the steps of a sample's second answer count from here, those of its third from twice that
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,22 @@ def share_rows(lengths: Sequence[int]) -> np.ndarray:
 
 
 def lay_out(
-    inputs: Sequence[Sequence[int]], steps: Sequence[int] = (), rows: np.ndarray | None = None, align: bool = True
+    inputs: Sequence[Sequence[int]],
+    steps: Sequence[int] = (),
+    rows: np.ndarray | None = None,
+    align: bool = True,
+    numbers: np.ndarray | None = None,
 ) -> Grid:
     """Tokens come kind by kind, `inputs[kind][sample]` of each, and then each sample's decoding `steps`.
 
-    `rows` holds each sample's row. Without it, each has its own.
+    `rows` holds each sample's row. Without it, each has its own. `numbers` are the steps', if not 0, 1, 2 and so on.
     """
     counts = [*inputs, steps] if steps else inputs
     rows = np.arange(len(counts[0])) if rows is None else rows
     sample = np.concatenate([np.repeat(np.arange(len(rows)), count) for count in counts])
     step = np.zeros(len(sample), np.int64)
     if steps:
-        step[len(step) - sum(steps) :] = count_up(steps) + 1
+        step[len(step) - sum(steps) :] = (count_up(steps) if numbers is None else numbers) + 1
     lengths = np.bincount(rows[sample], minlength=rows.max() + 1)
     columns = np.empty(len(sample), np.int64)
     columns[np.argsort(rows[sample], kind="stable")] = count_up(lengths)

@@ -91,9 +91,9 @@ def shape_for(batches: Iterable[M4CBatch]) -> Shape:
 
 
 def pad(batch: M4CBatch, shape: Shape) -> M4CBatch:
-    """A batch that does not fit is given back as it is."""
+    """A batch that does not fit, or whose pages are read once, is given back as it is."""
     (have, own), (room, extents) = shape_of(batch), shape
-    if any(size > limit for size, limit in zip((*have, *own), (*room, *extents), strict=True)):
+    if batch.fields or any(size > limit for size, limit in zip((*have, *own), (*room, *extents), strict=True)):
         return batch
     if (room.words and not have.words) or (room.objects and not have.objects):  # padding repeats the table's first row
         return batch

@@ -55,6 +55,7 @@ def make_assets(settings: ModelSettings, corpus: Corpus) -> Assets:
         lexicon=build_lexicon(corpus.questions) if own.corrections and own.copying and not found.printed else [],
         printed=found.printed,
         steps=found.steps,
+        read_once=found.read_once,
         topics=found.topics,
     )
     return Assets(vocabulary=_vocabulary(settings, found), tokenizer=tokenizer, sizes=asdict(sizes))
@@ -71,6 +72,7 @@ def widen_assets(assets: Assets, settings: ModelSettings, corpus: Corpus) -> Ass
         lexicon=list(dict.fromkeys(lexicon)),
         printed=found.printed,
         steps=max(old.steps, found.steps),
+        read_once=found.read_once,
         topics=sorted({*old.topics, *found.topics}) if found.topics else [],
     )
     vocabulary = assets.vocabulary + sorted(set(words).difference(assets.vocabulary))

@@ -28,6 +28,7 @@ class Survey:
     abstains: bool  # whether training will make cases without an answer
     steps: int
     topics: list[str]
+    read_once: bool
     vocabulary_questions: Sequence[Question]
 
 
@@ -41,12 +42,13 @@ def survey(settings: ModelSettings, corpus: Corpus, printed_before: bool = False
     split = _parts if printed else choose_recipe(own).split
     longest = max((len(split(answer)) for question in questions for answer in question.answers), default=0)
     texts = {question.text for question in questions}
-    fields = printed and len(texts) <= min(MOST_FIELDS, len(questions) / LEAST_REPEATS)
+    fields = printed and len(texts) <= min(MOST_FIELDS, len(questions) / LEAST_REPEATS) and _told_apart(texts)
     return Survey(
         printed=printed,
         abstains=printed or long,
         steps=min(MOST_STEPS, math.ceil(HEADROOM * longest) + 1) if own.uncut else 0,
         topics=sorted({word for text in texts for word in topic(text)}) if fields else [],
+        read_once=fields and own.read_once and bool(own.word_pieces),
         vocabulary_questions=_not_printed(corpus) if printed else corpus.vocabulary_questions,
     )
 
@@ -58,6 +60,11 @@ def _suits(settings: ModelSettings, corpus: Corpus, sample: range) -> bool:
         return False
     found = [_is_printed(corpus, index) for index in sample if not is_unanswerable(questions[index].answers)]
     return bool(found) and fmean(found) >= PRINTED_SHARE
+
+
+def _told_apart(texts: set[str]) -> bool:
+    """Not so for `Who signed?` and `When was it signed?`"""
+    return all(map(topic, texts)) and len({frozenset(topic(text)) for text in texts}) == len(texts)
 
 
 def _not_printed(corpus: Corpus) -> list[Question]:

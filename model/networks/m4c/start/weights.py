@@ -8,7 +8,7 @@ from torch import nn
 
 from m4c.model.networks.kernels import Linear
 from m4c.model.networks.m4c.decoder import PreviousChoice
-from m4c.model.networks.m4c.embeddings import RegionEmbedding, Standardise, TextEmbedding
+from m4c.model.networks.m4c.embeddings import FieldEmbedding, RegionEmbedding, Standardise, TextEmbedding
 from m4c.model.networks.m4c.start.assets import joint_layers
 from m4c.model.networks.m4c.start.pretrained import Encoder, embedding_weights, layer_weights
 from m4c.model.networks.m4c.transformer import Transformer
@@ -26,6 +26,7 @@ class Blocks(Protocol):
     question: Transformer
     objects: RegionEmbedding | None
     words: RegionEmbedding
+    field: FieldEmbedding | None
     previous: PreviousChoice
     joint: Transformer
     classifier: Linear
@@ -72,7 +73,7 @@ def _ease_in(network: Blocks) -> None:
     words = network.words
     looks = 0.6 if network.assets.sizes["word_appearance"] else 0.15  # the pieces say most of what spelling does
     shares = [(words.features, looks), (words.box, 0.6), (words.extra, 0.6)]
-    for module, share in [(network.objects, 0.5), *shares, (network.previous, 0.7)]:
+    for module, share in [(network.objects, 0.5), *shares, (network.previous, 0.7), (network.field, 0.7)]:
         for norm in module.modules() if module else []:
             if isinstance(norm, nn.LayerNorm):
                 norm.weight.fill_(gain * share)
