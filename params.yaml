@@ -104,7 +104,7 @@ model:
   max_question: 32
   # The most objects read of an image, best first.
   max_objects: 4
-  # The most words read of an image, in reading order.
+  # The most words read at a time, in reading order.
   max_ocr: 50
   # The size of the fixed vocabulary: the commonest words (or whole answers) of the first training file.
   answers: 5000
@@ -164,6 +164,15 @@ model:
     decoder: true
     # The most words in an answer.
     steps: 12
+    # Read all of a long page or document, in windows of `max_ocr` words, and raise `steps` if the training answers
+    # need more. false cuts both, as the paper does.
+    uncut: true
+    # Copy parts of words with the page's own spacing, and learn to say `unanswerable`. auto does if the questions are
+    # your own and most of their answers are printed.
+    as_printed: false
+    # With as_printed, if all images are asked the same few questions: only the decoder sees the question, so a page
+    # is read once for all of them.
+    read_once: true
     # Answers may use the fixed vocabulary.
     vocabulary: true
     # Answers may copy words from the image.

@@ -88,7 +88,7 @@ class Network(nn.Module, ABC):
     section: ClassVar[str] = ""  # its own section of the `model` settings, if it has one
     Options: ClassVar[type[Section]] = Section  # a user's network declares its settings here, for `model.options`
     adjustable: tuple[str, ...] = ("max_question", "max_objects", "max_ocr")  # what fine-tuning may change in `model`
-    renewed: tuple[str, ...] = ()  # those of them for which it takes the present value, even if that is the default
+    raised: tuple[str, ...] = ()  # those of them that it raises to the present value, even if that is the default
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__()

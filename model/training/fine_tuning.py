@@ -30,7 +30,7 @@ def starting_model(params: Params, given: Collection[str] = ()) -> SavedModel | 
     old, new = flat(network.settings.in_use()), flat(params.model.model_dump(exclude=network.settings.unused()))
     written = [flat(settings.model_dump()) for settings in (ModelSettings(), load_settings(Params, "demo")[0].model)]
     differing = [key for key in new if public_name(key, new[key]) != public_name(key, old.get(key))]
-    taken = {*network.renewed, *(key.removeprefix("model.") for key in given)}
+    taken = {key for key in network.raised if new[key] > old[key]} | {key.removeprefix("model.") for key in given}
     chosen = [key for key in differing if key in taken or all(new[key] != one.get(key) for one in written)]
 
     def listed(keys: list[str], values: dict[str, Any]) -> str:

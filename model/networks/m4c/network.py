@@ -59,7 +59,7 @@ class M4C(FixedShapeNetwork):
         *("m4c.train_word_table", "m4c.openings", "m4c.fuzzy", "m4c.correct_without_confidence"),
         *("m4c.uncut", "m4c.as_printed", "m4c.read_once"),
     )
-    renewed = ("max_ocr", "m4c.uncut")
+    raised = ("max_ocr", "m4c.uncut")
 
     def __init__(self, settings: ModelSettings, assets: Assets) -> None:
         super().__init__(settings, assets)

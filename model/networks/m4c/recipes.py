@@ -35,7 +35,7 @@ class AnswerRecipe(ABC):
     openings = 1  # how many first words are each written out as an answer
     trim = ""  # characters that are taken off the ends of a copied word
 
-    def __init__(self, settings: M4CSettings, least_steps: int) -> None:
+    def __init__(self, settings: M4CSettings, least_steps: int = 0) -> None:
         self.settings = settings
         self.steps = max(settings.steps, least_steps) if settings.decoder else 1
 
@@ -90,7 +90,7 @@ class SoftmaxRecipe(AnswerRecipe):
 
     trim = ":*|~®©™"  # the targets take `TOTAL:` for `total`, and the metrics would not
 
-    def __init__(self, settings: M4CSettings, least_steps: int) -> None:
+    def __init__(self, settings: M4CSettings, least_steps: int = 0) -> None:
         super().__init__(settings, least_steps)
         self.openings = settings.openings
 

@@ -6,6 +6,7 @@ model:
   max_ocr: 50
   m4c:
     steps: 12
+    as_printed: false # its answers mix the vocabulary with copies, as the paper's do
     joint_layers: 2
     pretrained_rate: 1.0
 train:

@@ -11,6 +11,7 @@ model:
   m4c:
     steps: 12
     uncut: false
+    as_printed: false
     encoder: google-bert/bert-base-uncased
     joint_layers: 12
     pretrained_rate: 0.14

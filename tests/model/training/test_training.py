@@ -283,7 +283,9 @@ def test_train_tells_of_labels_cut_words_thresholds_and_the_next_step(tmp_path, 
     for row in rows[4:9]:
         row["status"] = "doubtful"
     questions.write_text(json.dumps(rows))
-    params, _ = load_settings(Params, "demo", tiny_settings(tmp_path, *SHORT, "model.max_ocr=2"))
+    params, _ = load_settings(
+        Params, "demo", tiny_settings(tmp_path, *SHORT, "model.max_ocr=2", "model.m4c.uncut=false")
+    )
     result = train_model(params, features=[store], train=[questions], val=None, out=Path("my model"))
     said = capsys.readouterr().err
     for words in ("model-labelled", "5 doubtful", "Words are cut", "accept above 0.9: ", "--model 'my model' IMAGE"):

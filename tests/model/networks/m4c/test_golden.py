@@ -52,7 +52,7 @@ def test_targets(golden):
         words = [tuple(simple_word(token).split()) for token in case["ocr_tokens"][: given["max_ocr"]]]
         words = [word if len(word) == 1 else () for word in words]  # MMF never copies a token with a space or 's
         answers = Counter(map(simple_word, case["answers"]))
-        choices = Choices(vocabulary=vocabulary, first_copy=40, words=words, places=range(len(words)))
+        choices = Choices(vocabulary=vocabulary, first_copy=40, words=words, candidates=[])
         lattices = {answer: lattice(tuple(answer.split()), choices) for answer in answers}
         for answer, expected in case["sequences"].items():
             found = [way for way, _ in zip(sequences(lattices[answer]), range(20), strict=False)]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from m4c.model.networks.m4c.batches.candidates import Candidate
 from m4c.model.networks.m4c.batches.targets import Choices, any_right_target, lattice, sequences
 from m4c.model.networks.m4c.batches.vocabulary import END
 from m4c.model.networks.m4c.recipes import SoftmaxRecipe
@@ -18,7 +19,8 @@ WORDS = st.lists(st.sampled_from("abc"), min_size=1, max_size=3).map(tuple)
 
 def choices_of(words):
     """Choice 4 is the vocabulary's `a`, and the words begin at 5."""
-    return Choices(vocabulary={"a": 4}, first_copy=5, words=words, places=range(len(words)))
+    read = [Candidate(" ".join(word), place, place) for place, word in enumerate(words)]
+    return Choices(vocabulary={"a": 4}, first_copy=5, words=words, candidates=read)
 
 
 @seeded
@@ -56,5 +58,5 @@ def test_an_answer_whose_words_are_all_there_gets_a_target_that_spells_it(answer
 )
 def test_a_near_misreading_stands_in_only_for_a_missing_word(answer, read, fuzzy, expected):
     recipe = SoftmaxRecipe(M4CSettings(fuzzy=fuzzy))
-    target = recipe.target(Counter([answer]), choices_of(list(map(recipe.split, read.split()))), random.Random(0))
+    target = recipe.target([answer], choices_of(list(map(recipe.split, read.split()))), random.Random(0))
     assert (target and target.choices) == expected
