@@ -1,4 +1,7 @@
-"""Stock SmolVLM, the ready model's baseline: transformers, bfloat16, its default 13 to 17 tiles, a brief answer."""
+"""Stock SmolVLM, the ready model's baseline: transformers, its default 13 to 17 tiles, and a brief answer.
+
+It runs in bfloat16 where the hardware has it. Emulated, that would be six times slower than float32.
+"""
 
 import copy
 import json
@@ -10,6 +13,7 @@ from typing import Any
 import torch
 from PIL import Image, ImageOps
 
+from m4c.pipeline.base.device import choose_dtype
 from m4c.pipeline.base.files import write_json
 
 MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
@@ -24,7 +28,8 @@ class Stock:
     def loaded(self) -> tuple[Any, Any]:
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
-        model = AutoModelForImageTextToText.from_pretrained(self.name, dtype=torch.bfloat16)
+        dtype = choose_dtype("auto", torch.device(self.device))
+        model = AutoModelForImageTextToText.from_pretrained(self.name, dtype=dtype)
         return AutoProcessor.from_pretrained(self.name), model.eval().to(self.device)
 
     @torch.inference_mode()
@@ -35,7 +40,7 @@ class Stock:
         for question in questions:
             content = [{"type": "image"}, {"type": "text", "text": PROMPT.format(question)}]
             prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-            inputs = processor(text=prompt, images=[image], return_tensors="pt").to(self.device, torch.bfloat16)
+            inputs = processor(text=prompt, images=[image], return_tensors="pt").to(self.device, model.dtype)
             ids, mask = inputs.pop("input_ids"), inputs.pop("attention_mask")
             if read is None:
                 shared = int((ids[0] == model.config.image_token_id).nonzero()[-1]) + 2
