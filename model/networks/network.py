@@ -94,9 +94,7 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.settings = settings
         self.assets = assets
-        self.calibration: list[
-            float
-        ] = []  # see `scoring/calibration.py`; without it, confidences are the network's own
+        self.calibration: list[float] = []  # see `scoring/calibration.py`; empty leaves its own confidences
         self.options: Any = read_options(type(self), settings.options)
 
     @classmethod
@@ -127,6 +125,10 @@ class Network(nn.Module, ABC):
         ocr = example.record.ocr
         count = len(ocr.tokens) if ocr else 0
         return range(count if self.windows(example) else min(count, self.settings.max_ocr))
+
+    def copyable(self, word: str) -> Sequence[str]:
+        """What it can copy of an OCR word."""
+        return [word]
 
     def windows(self, example: Example) -> list[range]:
         """If it reads all words, a window at a time: each window's words. Each is then answered like an image."""

@@ -31,7 +31,8 @@ def coverage(items: Sequence[Item], network: Network | None) -> Coverage:
             if len(given) < len(words):
                 cut.append(len(words))
             if _in_words(example.question):
-                spelt.append(can_spell(example.question.answers, given))
+                texts = [text for word in given for text in network.copyable(word)] if network else given
+                spelt.append(can_spell(example.question.answers, texts))
     warning = ""
     if cut and network:
         warning = (

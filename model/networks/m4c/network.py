@@ -18,7 +18,7 @@ from m4c.model.networks.kernels import Dropout, Linear
 from m4c.model.networks.m4c.batches.batch import M4CBatch
 from m4c.model.networks.m4c.batches.batcher import M4CBatcher
 from m4c.model.networks.m4c.batches.candidates import MOST_EDITS
-from m4c.model.networks.m4c.batches.printed import BREAKS
+from m4c.model.networks.m4c.batches.printed import BREAKS, cut
 from m4c.model.networks.m4c.decoder import Pointer, PreviousChoice
 from m4c.model.networks.m4c.embeddings import FieldEmbedding, RegionEmbedding, TextEmbedding, compute_dtype, marks
 from m4c.model.networks.m4c.search import Drafts, search, spell
@@ -200,6 +200,9 @@ class M4C(FixedShapeNetwork):
         choices, chances = decoded
         found = zip(batch.candidates, choices.tolist(), chances.prod(dim=1).tolist(), strict=False)  # padding follows
         return [spell(own, chance, self.assets.vocabulary, words, self.recipe) for words, own, chance in found]
+
+    def copyable(self, word: str) -> Sequence[str]:
+        return [word, *cut(word)] if self.batcher.sizes.printed else [word]
 
     def windows(self, example: Example) -> list[range]:
         return windows_of(example.record.ocr, self.settings.max_ocr) if self.settings.m4c.uncut else []

@@ -13,6 +13,7 @@ from m4c.model.data.examples import read_examples
 from m4c.model.data.loader import to_device
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
+from m4c.model.scoring.coverage import coverage
 from m4c.model.training.train import train
 from m4c.pipeline.base.settings import load_settings
 from m4c.pipeline.formats.questions import read_questions
@@ -81,6 +82,11 @@ def test_part_of_a_word_is_copied_with_that_word_s_box(model):
     phone, date = model.answer(record_of(lines), [PHONE, DATE])
     assert [phone.answer, date.answer] == [fields[PHONE], fields[DATE]]
     assert [(word.text, word.source, word.box) for word in phone.words] == [(fields[PHONE], "ocr", (20, 30, 60, 60))]
+
+
+def test_coverage_counts_parts_of_words_for_a_model_that_copies_them(model, folder):
+    items = [(question, Store(folder / "store")) for question in read_questions(folder / "labels.jsonl")[8:40]]
+    assert (coverage(items, model.saved.network).share, coverage(items, None).share) == (1, 0.5)
 
 
 def test_the_answer_is_found_on_a_late_page_of_a_long_document(model):
