@@ -23,20 +23,21 @@ platform.libc_ver = platform.mac_ver = lambda: ({!r},)
 @pytest.mark.parametrize(
     ("machine", "message"),
     [
-        (("3.11.7", "Linux", "x86_64", "glibc"), "accepted"),
+        (("3.14.8", "Linux", "x86_64", "glibc"), "accepted"),
         (("3.14.0", "Linux", "aarch64", "glibc"), "accepted"),
-        (("3.12.1", "Darwin", "arm64", "15.2"), "accepted"),
-        (("3.10.9", "Linux", "x86_64", "glibc"), "Python 3.11 to 3.14"),
-        (("3.15.0", "Linux", "x86_64", "glibc"), "Python 3.11 to 3.14"),
-        (("3.12.1", "Linux", "x86_64", ""), "with glibc"),
-        (("3.12.1", "Darwin", "arm64", "14.6"), "macOS 15"),
-        (("3.12.1", "Darwin", "x86_64", "15.2"), "Apple silicon"),
-        (("3.12.1", "Windows", "AMD64", ""), "WSL 2"),
+        (("3.14.1", "Darwin", "arm64", "15.2"), "accepted"),
+        (("3.13.9", "Linux", "x86_64", "glibc"), "needs Python 3.14"),
+        (("3.15.0", "Linux", "x86_64", "glibc"), "needs Python 3.14"),
+        (("3.14.1", "Linux", "x86_64", ""), "with glibc"),
+        (("3.14.1", "Darwin", "arm64", "14.6"), "macOS 15"),
+        (("3.14.1", "Darwin", "x86_64", "15.2"), "Apple silicon"),
+        (("3.14.1", "Windows", "AMD64", ""), "WSL 2"),
     ],
 )
 def test_a_machine_without_wheels_is_refused_before_anything_is_installed(machine, message):
     Path("scripts").mkdir()
     shutil.copy(ROOT / "scripts/setup", "scripts")
+    shutil.copy(ROOT / ".python-version", ".")
     Path("requirements.txt").touch()
     Path("sitecustomize.py").write_text(PRETEND.format(*machine))
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(Path.cwd())}
