@@ -47,12 +47,12 @@ class Decoder:
             from m4c.model.networks.vlm.step import Step
 
             layers, heads, _, head_width = nothing.shape
-            return Step(vlm.load()), [
+            return Step(vlm.load()), [  # an example's length of 1 would be taken as fixed
                 (torch.arange(3), [-1]),
                 (torch.zeros(3, width), [-1, width]),
                 (torch.arange(3), [-1]),
-                (torch.zeros(3, 4), [-1, -1]),
-                (nothing, [layers, heads, -1, head_width]),
+                (torch.zeros(3, 7), [-1, -1]),
+                (torch.zeros(layers, heads, 4, head_width), [layers, heads, -1, head_width]),
                 (torch.arange(2), [-1]),
             ]
 

@@ -19,7 +19,6 @@ class Step(nn.Module):
         self.text, self.head, self.image_token = model.model.text_model, model.lm_head, model.config.image_token_id
         AttentionInterface.register(ATTENTION, _attend)
         self.text.set_attn_implementation(ATTENTION)
-        self.text.loss_type = "ForCausalLM"  # tracing reads every attribute, and transformers warns of an unset one
 
     def forward(
         self,
