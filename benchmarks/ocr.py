@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,7 +34,6 @@ from m4c.pipeline.stages.quiet import no_telemetry
 
 Found = list[tuple[str, np.ndarray]]  # each piece of text, and its middle in pixels
 Reader = Callable[[Path], Found]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -232,6 +231,6 @@ def _photos(options: Options) -> list[Photo]:
     return photos
 
 
-def _spaced(items: list[T], count: int | None) -> list[T]:
+def _spaced[T](items: list[T], count: int | None) -> list[T]:
     count = min(count or len(items), len(items))
     return [items[i * len(items) // count] for i in range(count)]

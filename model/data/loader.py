@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from m4c.model.data.examples import Item, read_examples
 from m4c.model.data.parcel import Parcel
-from m4c.model.networks.batch import B, map_tensors
+from m4c.model.networks.batch import map_tensors
 from m4c.model.networks.network import Batcher
 from m4c.model.training.processes import Processes, own_cores, processes_here
 from m4c.model.training.settings import TrainSettings
@@ -144,5 +144,5 @@ def _say_once(message: str) -> None:
     say(message)
 
 
-def to_device(batch: B, device: torch.device) -> B:
+def to_device[B](batch: B, device: torch.device) -> B:
     return map_tensors(lambda tensor: tensor.to(device, non_blocking=True), batch)

@@ -1,11 +1,9 @@
 """What can be done with any network's batch, be it a dict or a dataclass."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
-
-B = TypeVar("B")
 
 
 class TypedBatch:
@@ -14,7 +12,7 @@ class TypedBatch:
     padded = False  # whether it has the fixed shape, which is replayed
 
 
-def map_tensors(change: Callable[[Any], Any], batch: B, kind: type = Tensor) -> B:
+def map_tensors[B](change: Callable[[Any], Any], batch: B, kind: type = Tensor) -> B:
     """The batch with each value of that `kind` changed, at any depth. Lists are not looked into."""
     value: Any = batch
     if isinstance(value, kind):

@@ -2,14 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
 
 from m4c.pipeline.base.device import choose_device, usable_cores
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Processes:
         """Only the first process writes and prints."""
         return self.rank == 0
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, in rank order. It also waits for all of them."""
         if self.count == 1:
             return [value]

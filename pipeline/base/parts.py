@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.base.settings import S, Section, build_settings
+from m4c.pipeline.base.settings import Section, build_settings
 
 OWN = re.compile(r"(?!\d)\w+(\.\w+)*:\w+")
 
@@ -72,7 +72,7 @@ def read_options(part: Any, given: dict[str, Any]) -> Any:
     return build_settings(part.Options, given, f"the options of {part.__name__}")
 
 
-def with_options(section: S, name: str, parts: Callable[[S], Mapping[str, Any]]) -> S:
+def with_options[S: Section](section: S, name: str, parts: Callable[[S], Mapping[str, Any]]) -> S:
     """For `Section.completed`: the section, with all the options of the user's part that it names."""
     given = section.options  # type: ignore[attr-defined]
     if not is_own(name):

@@ -5,7 +5,7 @@ import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -42,10 +42,7 @@ class Section(BaseModel):
         return self.model_copy(update={name: new for name, new in sections.items() if new != getattr(self, name)})
 
 
-S = TypeVar("S", bound=Section)
-
-
-def load_settings(schema: type[S], preset: str | None = None, changes: Sequence[str] = ()) -> tuple[S, str]:
+def load_settings[S: Section](schema: type[S], preset: str | None = None, changes: Sequence[str] = ()) -> tuple[S, str]:
     """The preset if given, else `params.yaml`, else the defaults; then each `key=value`. Also says which it was."""
     if preset:
         values, source = _read_preset(preset), f"preset {preset}"
@@ -57,19 +54,19 @@ def load_settings(schema: type[S], preset: str | None = None, changes: Sequence[
     return build_settings(schema, _with_changes(values, changes), source), source
 
 
-def changed(settings: S, changes: Sequence[str], source: str = "the changed settings") -> S:
+def changed[S: Section](settings: S, changes: Sequence[str], source: str = "the changed settings") -> S:
     """A copy with each `section.key=value` applied."""
     values = _with_changes(settings.model_dump(exclude_unset=True), changes)
     return build_settings(type(settings), values, source)
 
 
-def merged(base: S, own: S) -> S:
+def merged[S: Section](base: S, own: S) -> S:
     """`base`, with the values that were set in `own`."""
     values = _merge(base.model_dump(exclude_unset=True), own.model_dump(exclude_unset=True))
     return build_settings(type(base), values, "the settings")
 
 
-def build_settings(schema: type[S], values: dict[str, Any], source: str) -> S:
+def build_settings[S: Section](schema: type[S], values: dict[str, Any], source: str) -> S:
     """Check `values`, and name each wrong one."""
     try:
         return schema.model_validate(values)

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
 from m4c.pipeline.base.errors import UserError
-from m4c.pipeline.stages.regions.checkpoint import ArraysOnly
+from m4c.pipeline.base.pickles import ArraysOnly, read_torch
 
 CHECKPOINT_SUFFIXES = (".ckpt", ".pth", ".pt")
 
@@ -95,12 +94,11 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         if len(files) != 1:
             raise UserError(f"{path} holds {len(files)} .ckpt, .pth or .pt files. Name one file with --checkpoint.")
         path = files[0]
-    stand_ins: list[Any] = [(_Skipped, name) for name in SKIPPED_OBJECTS]
-    stand_ins += [(lambda *_: OrderedDict(), name) for name in SKIPPED_MAPPINGS]
-    with _reading(path), torch.serialization.safe_globals(stand_ins):
-        content = torch.load(path, map_location="cpu", weights_only=True)
+    stand_ins: dict[str, Any] = dict.fromkeys(SKIPPED_OBJECTS, _Skipped)
+    stand_ins |= dict.fromkeys(SKIPPED_MAPPINGS, lambda *_: OrderedDict())
+    with _reading(path):
         return {
             name.removeprefix("module.").replace("_fc7.module.lc.", "_fc7.lc."): tensor
-            for name, tensor in content.get("model", content).items()
+            for name, tensor in read_torch(path, stand_ins).items()
             if isinstance(tensor, Tensor) and not name.endswith(".position_ids")
         }

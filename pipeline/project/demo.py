@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from m4c.pipeline.base.errors import say
-from m4c.pipeline.base.settings import S, build_settings, flat, load_settings
+from m4c.pipeline.base.settings import Section, build_settings, flat, load_settings
 
 
-def without_demo_sizes(settings: S, given: Collection[str]) -> S:
+def without_demo_sizes[S: Section](settings: S, given: Collection[str]) -> S:
     """Settings that still have the demo's values get their defaults back, but for those that are `given`."""
     schema = type(settings)
     default, demo = (flat(each.model_dump()) for each in (schema(), load_settings(schema, "demo")[0]))

@@ -205,7 +205,7 @@ def _stretch(image: Image.Image) -> tuple[float, float]:
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # `convert` would clip all above 255 to white
         levels = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
-        levels -= min(levels.min(), 0)
+        levels -= levels.min(initial=0)
         levels *= 255 / (levels.max() or 1)
         image = Image.fromarray(levels.round().astype(np.uint8))
     if image.has_transparency_data:  # the ground must contrast with what is drawn on it

@@ -36,7 +36,8 @@ def project(tmp_path_factory, run):
         patch.chdir(folder)
         vectors = f"words.file={tiny_vectors(folder / 'vectors.bin')}"
         run("extract", "--images", "photos", "--out", "store", "--workers", 1, *QUICK, "--set", vectors)
-        model = tiny_model(folder, folder / "store", folder / "questions.csv", "train.validate_every=60")
+        own = ["train.validate_every=60", "model.m4c.uncut=false"]  # so that a report has words that were not given
+        model = tiny_model(folder, folder / "store", folder / "questions.csv", *own)
     paths = {name: folder / name for name in ("photos", "store", "cache")}
     return SimpleNamespace(model=model, questions=folder / "questions.csv", **paths)
 

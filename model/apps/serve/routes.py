@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -31,8 +31,6 @@ MOST_QUESTIONS = 20  # at a time
 MOST_WAITING = 32
 PICTURE_SIDE, QUALITY = 2400, 85
 
-Result = TypeVar("Result")
-
 
 def application(model: Model, name: str, loopback: bool) -> Starlette:
     site = Site(model, name)
@@ -54,7 +52,7 @@ class Turns:
     def __init__(self) -> None:
         self._lock, self._waiting = asyncio.Lock(), 0
 
-    async def run(self, request: Request, work: Callable[[], Result]) -> Result:
+    async def run[Result](self, request: Request, work: Callable[[], Result]) -> Result:
         if self._waiting >= MOST_WAITING:
             raise HTTPException(503, "The server is busy. Try again in a moment.")
         self._waiting += 1

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from m4c.model.networks.classifiers.settings import ClassifierSettings
 from m4c.model.networks.kernels import Dropout
 from m4c.model.networks.network import Batch
+from m4c.pipeline.base.device import choose_dtype
 
 
 class RegionInput(nn.Module):
@@ -163,8 +164,9 @@ class Recurrent(nn.Module):
 
 
 def _run(layer: nn.GRU | nn.LSTM, x: Tensor) -> Tensor:
-    # The state stays in float32. A CPU still multiplies in autocast's type; cuDNN uses TF32.
-    with torch.autocast("cuda", enabled=False):
+    # The state stays in float32. A CPU with bfloat16 still multiplies in it, and one without has no such LSTM.
+    native = x.is_cpu and choose_dtype("auto", x.device) == torch.bfloat16
+    with torch.autocast(x.device.type, enabled=native and torch.is_autocast_enabled("cpu")):
         return layer(x.float())[0]
 
 

@@ -1,9 +1,8 @@
 """Reads a detector's weights without running any code in the file, and names whatever is missing."""
 
-import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from m4c.pipeline.base.errors import UserError
-
-M = TypeVar("M", bound=nn.Module)
+from m4c.pipeline.base.pickles import ArraysOnly, read_torch
 
 
 class Weights(dict[str, Tensor]):
@@ -38,7 +36,7 @@ class Weights(dict[str, Tensor]):
                 raise self.refusal(f"has {prefix + name} of shape {list(shape)}, not {list(tensor.shape)}")
         return {name: self[prefix + name] for name in wanted}
 
-    def fill(self, build: Callable[[], M], prefix: str) -> M:
+    def fill[M: nn.Module](self, build: Callable[[], M], prefix: str) -> M:
         """Build a module around the tensors under `prefix`, without first drawing random ones."""
         with torch.device("meta"):
             module = build()
@@ -55,7 +53,7 @@ def read_weights(path: Path) -> Weights:
             with path.open("rb") as file:
                 content = ArraysOnly(file, encoding="latin1").load()
         else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            content = read_torch(path, {})
         tensors = {
             name.removeprefix("module."): torch.as_tensor(value)
             for name, value in content.get("model", content).items()
@@ -67,23 +65,3 @@ def read_weights(path: Path) -> Weights:
             "objects other than tensors, which are never loaded. Fetch it again, or save its state dict alone."
         ) from error
     return Weights(tensors, path)
-
-
-class ArraysOnly(pickle.Unpickler):
-    ALLOWED = frozenset(
-        {
-            "collections.OrderedDict",
-            "_codecs.encode",
-            "numpy.dtype",
-            "numpy.ndarray",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.multiarray.scalar",
-            "numpy._core.numeric._frombuffer",
-        }
-    )
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")
-        if f"{module}.{name}" not in self.ALLOWED:
-            raise pickle.UnpicklingError(f"{module}.{name} is not an array")
-        return super().find_class(module, name)

@@ -151,10 +151,12 @@ class WritesAFile:
 def test_code_in_a_file_is_never_run():
     np.save("imdb.npy", np.array([{"image_id": WritesAFile()}]))
     torch.save({"model": {}, "config": WritesAFile()}, "model.ckpt")
+    torch.save({"model": {}, "config": WritesAFile()}, "old.ckpt", _use_new_zipfile_serialization=False)
     for read in (
         lambda: read_npy(Path("imdb.npy")),
         lambda: read_pickle(io.BytesIO(pickle.dumps(WritesAFile())), "an entry"),
         lambda: read_checkpoint(Path("model.ckpt")),
+        lambda: read_checkpoint(Path("old.ckpt")),
     ):
         with pytest.raises(UserError, match=r"io\.open.*never loaded"):
             read()

@@ -1,13 +1,11 @@
 """Remembers what was worked out about recent words."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Generic, TypeVar
 
-V = TypeVar("V")
 MOST_WORDS = 100_000
 
 
-class Memo(Generic[V]):
+class Memo[V]:
     """Unlike `lru_cache`, it works out all new words in one call, and can be pickled. Threads may share it."""
 
     def __init__(self, work_out: Callable[[list[str]], list[V]]) -> None:

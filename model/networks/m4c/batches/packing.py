@@ -41,7 +41,7 @@ def pack(samples: Sequence[Sample], tables: Tables, *, positions: int, question_
     if lengths := [len(target.right) for target in targets]:
         steps = np.bincount(page, lengths).astype(int).tolist()
         numbers = count_up(lengths) + BRANCH * np.repeat(count_up(np.bincount(page)), lengths)
-        rows = share_rows(np.sum([*inputs, steps], axis=0))  # not for decoding, which keeps a row for each sample
+        rows = share_rows(np.sum([*inputs, steps], axis=0).tolist())  # decoding keeps a row for each sample
     return M4CBatch(
         tables=tables,
         text=Text(pieces=pieces, grid=lay_out([text]) if question_layers else None),

@@ -86,7 +86,8 @@ def lay_out(
     lengths = np.bincount(rows[sample], minlength=rows.max() + 1)
     columns = np.empty(len(sample), np.int64)
     columns[np.argsort(rows[sample], kind="stable")] = count_up(lengths)
-    length = aligned(lengths.max()) if align else max(1, lengths.max())
+    longest = int(lengths.max())
+    length = aligned(longest) if align else max(1, longest)
     tables = np.full((2, len(lengths), length), -1, np.int32)
     tables[:, rows[sample], columns] = sample, step
     return Grid(*map(torch.from_numpy, (rows[sample] * length + columns, tables[0], tables[1])))

@@ -74,6 +74,7 @@ def folder(tmp_path_factory):
 def model(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("M4C_CACHE", str(folder / "cache"))
+        patch.chdir(folder)
         return trained(folder, "train.steps=500", "train.batch_size=32", "model.m4c.dropout=0", unread="Harbour Bakery")
 
 

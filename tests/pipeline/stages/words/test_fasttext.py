@@ -29,7 +29,7 @@ model.save_model("quantised.ftz")
 
 @pytest.fixture(scope="module")
 def fasttext():
-    return pytest.importorskip("fasttext", reason="the fasttext package has wheels for Linux only")
+    return pytest.importorskip("fasttext", reason="needs `pip install fasttext`")
 
 
 @pytest.fixture(scope="module")

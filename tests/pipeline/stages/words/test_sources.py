@@ -35,7 +35,7 @@ def test_the_default_vectors_are_the_same_on_every_machine():
 
 
 def test_fasttext_loads_the_default_vectors():
-    fasttext = pytest.importorskip("fasttext", reason="the fasttext package has wheels for Linux only")
+    fasttext = pytest.importorskip("fasttext", reason="needs `pip install fasttext`")
     theirs = fasttext.load_model(str(sources.locate(WordSettings())))
     probes = ["stop", "budweiser", "東京", "[", "1000"]
     expected = [theirs.get_word_vector(word) for word in probes]

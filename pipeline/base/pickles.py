@@ -1,0 +1,117 @@
+"""Reads pickles and PyTorch's checkpoints without running any code in them."""
+
+import io
+import pickle
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import torch
+
+StandIns = Mapping[str, Callable[..., Any]]  # by the full name of the class that each replaces
+
+OLD_MAGIC = 0x1950A86A20F9469CFC6C
+STORAGES = {
+    "Float": torch.float32,
+    "Double": torch.float64,
+    "Half": torch.float16,
+    "BFloat16": torch.bfloat16,
+    "Long": torch.int64,
+    "Int": torch.int32,
+    "Short": torch.int16,
+    "Char": torch.int8,
+    "Byte": torch.uint8,
+    "Bool": torch.bool,
+}
+
+
+class ArraysOnly(pickle.Unpickler):
+    ALLOWED = frozenset(
+        {
+            "collections.OrderedDict",
+            "_codecs.encode",
+            "numpy.dtype",
+            "numpy.ndarray",
+            "numpy._core.multiarray._reconstruct",
+            "numpy._core.multiarray.scalar",
+            "numpy._core.numeric._frombuffer",
+        }
+    )
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")
+        if f"{module}.{name}" not in self.ALLOWED:
+            raise pickle.UnpicklingError(f"{module}.{name} is not an array")
+        return super().find_class(module, name)
+
+
+def read_torch(path: Path, stand_ins: StandIns) -> dict[str, Any]:
+    """The entries of a checkpoint's `model`, or of the checkpoint itself if it has none."""
+    if zipfile.is_zipfile(path):
+        with torch.serialization.safe_globals([(stand_in, name) for name, stand_in in stand_ins.items()]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        return content.get("model", content)
+    with path.open("rb") as file:
+        return _read_old_format(file, stand_ins)
+
+
+class _View(NamedTuple):
+    """Stands for a tensor until the pickle has ended, so that nothing in the file can handle a real one."""
+
+    storage: str
+    offset: int
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+
+
+class _OldUnpickler(ArraysOnly):
+    def __init__(self, file: BinaryIO, stand_ins: StandIns) -> None:
+        super().__init__(file, encoding="latin1")
+        self.dtypes: dict[str, torch.dtype] = {}  # of each storage
+        self.known: dict[str, Any] = {
+            **stand_ins,
+            **{f"torch.{kind}Storage": kind for kind in STORAGES},
+            "torch._utils._rebuild_tensor": _View,
+            "torch._utils._rebuild_tensor_v2": lambda *arguments: _View(*arguments[:4]),
+            "torch._utils._rebuild_parameter": lambda view, *_: view,
+        }
+
+    def find_class(self, module: str, name: str) -> Any:
+        name = {"unicode": "str", "long": "int"}.get(name, name)  # the format is written for Python 2 to read
+        return self.known.get(f"{module.replace('__builtin__', 'builtins')}.{name}") or super().find_class(module, name)
+
+    def persistent_load(self, saved: Any) -> str:
+        what, kind, key, _device, _count, part = saved
+        if what != "storage" or part is not None:
+            raise pickle.UnpicklingError("it holds a module, or part of a storage")
+        self.dtypes[key] = STORAGES[kind]
+        return key
+
+
+def _read_old_format(file: BinaryIO, stand_ins: StandIns) -> dict[str, Any]:
+    """The format before PyTorch 1.6, which the paper's files have, and which `torch.load` reads only unsafely.
+
+    Five pickles hold a mark, a version, the writer's machine, the content and its storages' keys. Each storage
+    follows, as a count and that many numbers.
+    """
+    if ArraysOnly(file).load() != OLD_MAGIC:
+        raise pickle.UnpicklingError("it is not a PyTorch checkpoint")
+    _version, _machine = ArraysOnly(file).load(), ArraysOnly(file).load()
+    unpickler = _OldUnpickler(file, stand_ins)
+    content, storages = unpickler.load(), {}
+    keys, start, end = ArraysOnly(file).load(), file.tell(), file.seek(0, io.SEEK_END)
+    file.seek(start)
+    for key in keys:
+        dtype = unpickler.dtypes[key]
+        size = int.from_bytes(file.read(8), "little") * dtype.itemsize
+        if (start := start + 8 + size) > end:
+            raise EOFError("a tensor is cut short")
+        storages[key] = (
+            torch.frombuffer(bytearray(file.read(size)), dtype=dtype) if size else torch.zeros(0, dtype=dtype)
+        )
+    return {
+        name: storages[value.storage].as_strided(value.size, value.stride, value.offset)
+        for name, value in content.get("model", content).items()
+        if isinstance(value, _View)
+    }
