@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,11 +31,11 @@ IGNORED = -100  # the label of a piece that does not begin a part
 class Page:
     """A receipt as LayoutLM's tensors, each with a row for every word piece."""
 
-    def __init__(self, asked: Asked, store: Store, tokenizer: AutoTokenizer) -> None:
+    def __init__(self, asked: Asked, store: Store, tokenizer: Any) -> None:
         ocr = store.read(asked.path.name, ["ocr"]).ocr
         assert ocr and ocr.boxes is not None
         self.parts = parts_of(ocr)
-        cut = tokenizer([part.text for part in self.parts], is_split_into_words=True, truncation=True, max_length=512)  # type: ignore[operator]
+        cut = tokenizer([part.text for part in self.parts], is_split_into_words=True, truncation=True, max_length=512)
         owners = cut.word_ids()
         self.firsts = {part: owners.index(part) for part in sorted(set(owners) - {None})}
         boxes = [np.zeros(4) if part is None else ocr.boxes[self.parts[part].token] for part in owners]
@@ -66,7 +67,7 @@ def run(options: Options) -> Result:
     fields = sorted({question.text for asked in done.training for question in asked.questions})
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     torch.manual_seed(0)
-    network = LayoutLMForTokenClassification.from_pretrained(MODEL, num_labels=1 + len(fields)).to(device)  # type: ignore[arg-type]
+    network = LayoutLMForTokenClassification.from_pretrained(MODEL, num_labels=1 + len(fields)).to(device)
     pages = [Page(asked, done.store, tokenizer) for asked in done.training]
     rows = [
         (page.ids, page.boxes, page.labels(asked, fields)) for page, asked in zip(pages, done.training, strict=True)
@@ -94,7 +95,7 @@ def run(options: Options) -> Result:
     return result | {"training_seconds": done.seconds, "baseline_epochs": updates * BATCH / len(pages)}
 
 
-def _fine_tune(network: torch.nn.Module, rows: list[tuple[Tensor, ...]], seconds: float, dtype: torch.dtype) -> int:
+def _fine_tune(network: torch.nn.Module, rows: Sequence[tuple[Tensor, ...]], seconds: float, dtype: torch.dtype) -> int:
     """The rate follows the clock. Gives the number of updates."""
     device, rng = next(network.parameters()).device, random.Random(0)
     optimiser = torch.optim.AdamW(network.train().parameters(), RATE, fused=True)

@@ -107,9 +107,8 @@ def _read_old_format(file: BinaryIO, stand_ins: StandIns) -> dict[str, Any]:
         size = int.from_bytes(file.read(8), "little") * dtype.itemsize
         if (start := start + 8 + size) > end:
             raise EOFError("a tensor is cut short")
-        storages[key] = (
-            torch.frombuffer(bytearray(file.read(size)), dtype=dtype) if size else torch.zeros(0, dtype=dtype)
-        )
+        numbers = bytearray(file.read(size))
+        storages[key] = torch.frombuffer(numbers, dtype=dtype) if size else torch.zeros(0, dtype=dtype)
     return {
         name: storages[value.storage].as_strided(value.size, value.stride, value.offset)
         for name, value in content.get("model", content).items()

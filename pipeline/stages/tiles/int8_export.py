@@ -1,6 +1,7 @@
 """Turns a PyTorch module into an OpenVINO model whose linear layers have 8-bit weights."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import openvino as ov
 import torch
@@ -23,7 +24,7 @@ def export(module: nn.Module, inputs: Sequence[tuple[Tensor, list[int]]]) -> ov.
 class Int8Linear(nn.Module):
     """A linear layer in the form that OpenVINO multiplies by in 8 bits."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: Any) -> None:
         super().__init__()
         parts = zip(*map(_rounded, layer.weight.detach().split(ROWS)), strict=True)
         self.steps, self.zero, self.scale = (nn.Buffer(torch.cat(part)) for part in parts)
