@@ -1,5 +1,6 @@
 """What the trainer, the evaluator and `ask` need of a network."""
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,11 @@ class Batcher(Protocol):
 
         With `rng`, a training batch: it has targets, and an int `count` by which the summed loss is divided.
         """
+
+
+def sampled(count: int, most: int) -> list[int]:
+    """Some of the numbers below `count`. Evenly spaced ones could all be questions about one column of a table."""
+    return sorted(random.Random(0).sample(range(count), min(count, most)))
 
 
 class Network(nn.Module, ABC):

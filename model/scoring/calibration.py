@@ -20,7 +20,8 @@ NEARLY = 1e-4  # how near a probability is taken to come to 0 or 1
 
 def clues(prediction: Prediction, ocr: Ocr | None) -> np.ndarray:
     read = [float(ocr.confidences[word.token]) for word in prediction.words if ocr and word.token is not None]
-    doubt = sum(1 - confidence for confidence in read if confidence)  # imported words may have no confidences
+    known = [share if share <= 1 else min(1, share / 100) for share in read if share > 0]  # imported: none, or per cent
+    doubt = len(known) - sum(known)
     chance = min(max(prediction.confidence, NEARLY), 1 - NEARLY)
     length = math.log(max(1, len(prediction.words)))
     return np.array([math.log(chance / (1 - chance)), 1, math.log1p(100 * doubt), length, prediction.status != "ok"])

@@ -11,7 +11,7 @@ from m4c.model.data.examples import Item, read_examples
 from m4c.model.data.loader import Updates
 from m4c.model.networks import network_class
 from m4c.model.networks.batch import count_of
-from m4c.model.networks.network import Corpus, Network, Prediction
+from m4c.model.networks.network import Corpus, Network, Prediction, sampled
 from m4c.model.params import Params
 from m4c.model.saved.folder import count_parameters
 from m4c.model.scoring.answerer import Answerer, answers_of
@@ -73,7 +73,7 @@ def learn(
         return score(data.validation, answers_of(latest), params.evaluate.metric)
 
     if earlier:
-        tell(f"Before fine-tuning: accuracy {validate(network)['accuracy']:.4f}")
+        tell(f"Before fine-tuning: accuracy {validate(earlier)['accuracy']:.4f}")
         latest.clear()
     updates = Updates(data.items, stages, network.batcher, params.train, processes)
     progress = Run(network, updates, checkpoint).fit(validate, log)
@@ -124,7 +124,7 @@ def _words(item: Item, stages: list[Stage]) -> Ocr | None:
 
 
 def _sample(data: "Data") -> list[Item]:
-    return data.items[:: 1 + len(data.items) // SAMPLE]
+    return [data.items[index] for index in sampled(len(data.items), SAMPLE)]
 
 
 def _corpus(data: "Data", stages: list[Stage], word_vectors: Callable[[Sequence[str]], np.ndarray]) -> Corpus:

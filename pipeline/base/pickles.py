@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import torch
 
 StandIns = Mapping[str, Callable[..., Any]]  # by the full name of the class that each replaces
 
+# Beside the weights, as in a scheduler's state. They are skipped.
+PLAIN_VALUES = ("collections.Counter", "builtins.set", "builtins.bytes", "torch.Size", "torch.device")
 OLD_MAGIC = 0x1950A86A20F9469CFC6C
 STORAGES = {
     "Float": torch.float32,
@@ -32,8 +35,6 @@ class ArraysOnly(pickle.Unpickler):
             "collections.OrderedDict",
             "_codecs.encode",
             "numpy.dtype",
-            "numpy.ndarray",
-            "numpy._core.multiarray._reconstruct",
             "numpy._core.multiarray.scalar",
             "numpy._core.numeric._frombuffer",
         }
@@ -41,6 +42,10 @@ class ArraysOnly(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core.", "numpy._core.")
+        if (module, name) == ("numpy", "ndarray"):
+            return None  # it is only ever an argument of the next, and a call of it could take bytes for pointers
+        if (module, name) == ("numpy._core.multiarray", "_reconstruct"):
+            return lambda *_: np.zeros(0)  # which its state then fills
         if f"{module}.{name}" not in self.ALLOWED:
             raise pickle.UnpicklingError(f"{module}.{name} is not an array")
         return super().find_class(module, name)
@@ -70,6 +75,7 @@ class _OldUnpickler(ArraysOnly):
         super().__init__(file, encoding="latin1")
         self.dtypes: dict[str, torch.dtype] = {}  # of each storage
         self.known: dict[str, Any] = {
+            **dict.fromkeys(PLAIN_VALUES, lambda *_: {}),
             **stand_ins,
             **{f"torch.{kind}Storage": kind for kind in STORAGES},
             "torch._utils._rebuild_tensor": _View,

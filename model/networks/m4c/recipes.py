@@ -129,13 +129,18 @@ class PrintedRecipe(SoftmaxRecipe):
         return [AnswerWord(text, "ocr", token) for text, token in joined(run)]
 
     def target(self, labels: Sequence[str], choices: Choices, rng: random.Random) -> Target | None:
-        for forgiving in (False, self.settings.fuzzy < 1):
-            if runs := [run for label in labels for run in locate(label, choices.candidates, forgiving)]:
-                return printed_target(runs, choices.first_copy, rng)
-        answers, unread = Counter(map(simple_word, labels)), replace(choices, words=[])
-        return any_right_target(
-            answers, {answer: lattice(self.split(answer), unread) for answer in answers}, unread, rng
-        )
+        """A misreading comes last, or `paid` would stand for `unpaid`."""
+
+        def copied(forgiving: bool) -> Target | None:
+            runs = [run for label in labels for run in locate(label, choices.candidates, forgiving)]
+            return printed_target(runs, choices.first_copy, rng) if runs else None
+
+        def written() -> Target | None:
+            answers, unread = Counter(map(simple_word, labels)), replace(choices, words=[])
+            lattices = {answer: lattice(self.split(answer), unread) for answer in answers}
+            return any_right_target(answers, lattices, unread, rng)
+
+        return copied(False) or written() or copied(self.settings.fuzzy < 1)
 
 
 def choose_recipe(settings: M4CSettings, printed: bool = False, least_steps: int = 0) -> AnswerRecipe:

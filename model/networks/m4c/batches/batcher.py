@@ -1,6 +1,7 @@
 """Turns examples into M4C's batch: `plan` says which rows each question needs, and `Gatherer` fetches them."""
 
 import random
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -121,8 +122,13 @@ class M4CBatcher:
 
     def _question_pieces(self, text: str) -> list[int]:
         """A question that is cut short keeps its end mark."""
-        encoding = self.tokenizer.encode(" ".join(topic(text)) if self.sizes.read_once else text)
+        text = " ".join(topic(text)) if self.sizes.read_once else text
+        encoding = self.tokenizer.encode(text)
         ids, limit = encoding.ids or [0], self.settings.max_question
+        if self.sizes.printed:  # fields in a script that the tokenizer lacks must differ, so they borrow other pieces
+            for index, (token, (start, end)) in enumerate(zip(encoding.tokens, encoding.offsets, strict=True)):
+                if token == getattr(self.tokenizer.model, "unk_token", None):
+                    ids[index] = zlib.crc32(text[start:end].encode()) % self.sizes.pieces
         marked = len(ids) > limit and encoding.special_tokens_mask[-1]
         return ids[: limit - 1] + ids[-1:] if marked else ids[:limit]
 

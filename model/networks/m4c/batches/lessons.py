@@ -57,7 +57,7 @@ class Lessons:
         if self.topics and rng.random() < OTHER_QUESTION:
             others = [word for token in window for word in topic(ocr.tokens[token]) if self._is_new(word)]
             if others:
-                text = " ".join(rng.choices(others, k=rng.choice((1, 1, 2))))
+                text = " ".join(rng.choices(others, k=rng.choice((0, 1, 1, 1, 1, 2, 2))))
                 return replace(absent, text=rng.choice(FORMS).format(text)), window
         if self.topics and rng.random() < REWORDED:
             return replace(question, text=rng.choice(FORMS).format(" ".join(topic(question.text)))), window

@@ -16,6 +16,7 @@ from rapidfuzz.distance import Indel
 
 from m4c.model.networks.m4c.batches.candidates import Candidate
 from m4c.model.scoring.strict import DEBIT
+from m4c.pipeline.formats.question import UNANSWERABLE
 from m4c.pipeline.store.records import Ocr
 
 SYMBOLS = "$€£¥₹%&@#+"
@@ -28,10 +29,18 @@ _CORE = re.compile(
     """,
     re.VERBOSE,
 )
-_OPENING = re.compile(rf"[(\[{{<\u201c\u2018].*|(?<=[{SYMBOLS}:=])[-\u2212]?\.?$")  # what goes with the next part
-_EDGES = re.compile(r"^(?:[\s:;,*|~=_]|[.-](?![\d$€£]))+|(?:[\s:;,*|~=_/(®©™]|(?<!\d)-)+$")
+_MINUS = "[-\u2013\u2212]"
+# What goes with the next part.
+_OPENING = re.compile(rf"[(\[{{<\u201c\u2018].*|(?<=[{SYMBOLS}:\uff1a=]){_MINUS}?\.?$")
+_AMOUNT = r"\s?[A-Za-z]{0,3}[$€£¥₹]?\s?\.?\d"  # its start: RM17, $ 17 or .50
+_EDGES = re.compile(
+    rf"""^(?:[\s:;,*|~=_] | -(?!{_AMOUNT}) | \.{{2,}} | \.(?!\d) | \.(?=\d+[.,]\d))+
+      | (?:[\s:;,*|~=_/(®©™] | (?<!\d)-)+$""",
+    re.VERBOSE,
+)
+_NEGATIVE = re.compile(rf"\D{{0,4}}{_MINUS}{_AMOUNT}.*|\D{{0,4}}[\d.,]+{_MINUS}|{DEBIT.pattern}")
 _BRACKETED = re.compile(r"\([^()]*\)")
-SEEN_NOT_READ = {"yes", "no"}  # the `No.` on a receipt is not this answer
+SEEN_NOT_READ = {"yes", "no", UNANSWERABLE}  # a receipt's `No.` and `transferable` are not these answers
 LEAST_SIMILARITY = 0.75  # of misread text to the answer that it stands for
 SKIP = 6  # an answer may pass over this many parts, as an address passes over a phone number
 
@@ -104,8 +113,9 @@ def locate(answer: str, parts: Sequence[Candidate], forgiving: bool = True) -> l
     found = [match.start() for match in re.finditer(f"(?={re.escape(wanted)})", page)]
     exact = [range(starts[at], ends[at + len(wanted)] + 1) for at in found if at in starts and at + len(wanted) in ends]
     if exact:
-        signed = [range(run.start - 1, run.stop) for run in exact if run.start and parts[run.start - 1].text == "-"]
-        return _best_punctuated(answer, parts, exact + signed)
+        reach = range(3 if _NEGATIVE.fullmatch(answer) else 1)  # its sign may stand before a currency
+        runs = [range(run.start - back, run.stop) for run in exact for back in reach if back <= run.start]
+        return _best_punctuated(answer, parts, runs)
     near = fuzz.partial_ratio_alignment(wanted, page) if forgiving else None
     if not near:
         return []
@@ -118,7 +128,8 @@ def _best_punctuated(answer: str, parts: Sequence[Candidate], runs: Sequence[ran
     """1250, 12.50 and -12.50 have the same letters."""
     label = "".join(answer.casefold().split())
     texts = ["".join(word for word, _ in joined(parts[run.start : run.stop])).casefold() for run in runs]
-    costs = [Indel.distance(label, text) for text in texts]
+    negative = bool(_NEGATIVE.fullmatch(label))
+    costs = [(negative and not _NEGATIVE.fullmatch(text), Indel.distance(label, text)) for text in texts]
     return [list(run) for run, cost in zip(runs, costs, strict=True) if cost == min(costs)]
 
 

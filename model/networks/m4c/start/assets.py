@@ -64,7 +64,7 @@ def make_assets(settings: ModelSettings, corpus: Corpus) -> Assets:
 def widen_assets(assets: Assets, settings: ModelSettings, corpus: Corpus) -> Assets:
     """For fine-tuning. The old vocabulary keeps its places, and the new words follow it."""
     old = Sizes(**assets.sizes)
-    found = survey(settings, corpus, printed_before=old.printed)
+    found = survey(settings, corpus, old)
     words = _vocabulary(settings.model_copy(update={"answers_file": ""}), found)
     lexicon = build_lexicon(corpus.questions) + old.lexicon if old.lexicon and not found.printed else []
     sizes = replace(

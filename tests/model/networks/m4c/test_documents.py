@@ -11,11 +11,13 @@ import torch
 from m4c.model import Model
 from m4c.model.data.examples import read_examples
 from m4c.model.data.loader import to_device
+from m4c.model.networks.network import Example
 from m4c.model.params import Params
 from m4c.model.saved.folder import SavedModel
 from m4c.model.scoring.coverage import coverage
 from m4c.model.training.train import train
 from m4c.pipeline.base.settings import load_settings
+from m4c.pipeline.formats.question import Question
 from m4c.pipeline.formats.questions import read_questions
 from m4c.pipeline.store.reader import Store
 from m4c.pipeline.store.records import Recipe, Record
@@ -135,3 +137,16 @@ def test_fine_tuning_a_model_that_cut_its_pages_reads_them_whole(tmp_path):
     (example,) = read_examples([(read_questions(tmp_path / "labels.jsonl")[0], Store(tmp_path / "store"))], ["ocr"])
     assert (len(old.words_given(example)), old.recipe.steps) == (4, 1)
     assert len(new.saved.network.words_given(example)) == 28 and new.saved.network.recipe.steps > 8
+
+
+def test_fields_in_a_script_that_the_tokenizer_lacks_are_told_apart(model):
+    record = record_of(receipt(random.Random(4))[0])
+    asked = [Example(Question(id="0", image="0.jpg", text=text), record) for text in ("税额", "总额", "ภาษี", "ยอดรวม")]
+    assert len({tuple(model.saved.network.batcher([example], None).fields.pieces.tolist()) for example in asked}) == 4
+
+
+def test_imported_confidences_may_be_percentages(model):
+    record = record_of(receipt(random.Random(5))[0])
+    scaled = [replace(record.ocr, confidences=record.ocr.confidences * factor) for factor in (0.9, 90)]
+    shares, percentages = (model.answer(Record(ocr=ocr), [DATE])[0].confidence for ocr in scaled)
+    assert shares == pytest.approx(percentages)
