@@ -1,6 +1,6 @@
 """Reads pickles and PyTorch's checkpoints without running any code in them."""
 
-import io
+import os
 import pickle
 import zipfile
 from collections.abc import Callable, Mapping
@@ -106,12 +106,11 @@ def _read_old_format(file: BinaryIO, stand_ins: StandIns) -> dict[str, Any]:
     _version, _machine = ArraysOnly(file).load(), ArraysOnly(file).load()
     unpickler = _OldUnpickler(file, stand_ins)
     content, storages = unpickler.load(), {}
-    keys, start, end = ArraysOnly(file).load(), file.tell(), file.seek(0, io.SEEK_END)
-    file.seek(start)
-    for key in keys:
-        dtype = unpickler.dtypes[key]
+    end = os.fstat(file.fileno()).st_size
+    for key in ArraysOnly(file).load():
+        dtype, left = unpickler.dtypes[key], end - file.tell()
         size = int.from_bytes(file.read(8), "little") * dtype.itemsize
-        if (start := start + 8 + size) > end:
+        if 8 + size > left:
             raise EOFError("a tensor is cut short")
         numbers = bytearray(file.read(size))
         storages[key] = torch.frombuffer(numbers, dtype=dtype) if size else torch.zeros(0, dtype=dtype)

@@ -52,11 +52,12 @@ def read_weights(path: Path) -> Weights:
         elif path.suffix == ".pkl":
             with path.open("rb") as file:
                 content = ArraysOnly(file, encoding="latin1").load()
+            content = content.get("model", content)
         else:
             content = read_torch(path, {})
         tensors = {
             name.removeprefix("module."): torch.as_tensor(value)
-            for name, value in content.get("model", content).items()
+            for name, value in content.items()
             if isinstance(value, Tensor | np.ndarray)
         }
     except Exception as error:  # each format has many ways to report a damaged file

@@ -126,8 +126,9 @@ class M4CBatcher:
         encoding = self.tokenizer.encode(text)
         ids, limit = encoding.ids or [0], self.settings.max_question
         if self.sizes.printed:  # fields in a script that the tokenizer lacks must differ, so they borrow other pieces
+            unknown = getattr(self.tokenizer.model, "unk_token", None)
             for index, (token, (start, end)) in enumerate(zip(encoding.tokens, encoding.offsets, strict=True)):
-                if token == getattr(self.tokenizer.model, "unk_token", None):
+                if token == unknown:
                     ids[index] = zlib.crc32(text[start:end].encode()) % self.sizes.pieces
         marked = len(ids) > limit and encoding.special_tokens_mask[-1]
         return ids[: limit - 1] + ids[-1:] if marked else ids[:limit]
